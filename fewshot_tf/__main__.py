@@ -1,0 +1,3 @@
+from fewshot_tf.cli.main import main
+
+main()

@@ -1,0 +1,30 @@
+"""What every backbone has in common."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from fewshot_tf.config import Config
+from fewshot_tf.devices import Device
+
+
+class Backbone(keras.layers.Layer):
+    """Images `[batch, size, size, channels]`, from 0 to 1, to feature maps."""
+
+    def __init__(self, config: Config, device: Device, **kwargs: Any) -> None:
+        policy = "mixed_bfloat16" if device.precision == "bfloat16" else "float32"
+        super().__init__(autocast=False, dtype=policy, **kwargs)  # Pixels are centred first.
+
+    def views(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        """Float32 vectors for each image: its embedding, then any others for the `auto` head.
+
+        Unless a backbone says otherwise, the embedding is the flattened map.
+        """
+        maps = self(images, training=training)
+        return [tf.reshape(tf.cast(maps, tf.float32), [-1, math.prod(maps.shape[1:])])]
+
+
+def imagenet_standardise(images: tf.Tensor) -> tf.Tensor:
+    return (images - (0.485, 0.456, 0.406)) * (1 / 0.229, 1 / 0.224, 1 / 0.225)

@@ -1,0 +1,30 @@
+"""A small residual network that spends a CPU's time on capacity, not on full-size maps."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from fewshot_tf.backbones.base import Backbone
+from fewshot_tf.backbones.blocks import ConvNorm
+from fewshot_tf.config import Config
+from fewshot_tf.devices import Device
+
+_FILTERS_AND_STRIDES = ((32, 2), (64, 2), (64, 1), (128, 2), (128, 1), (256, 2))
+
+
+class Conv6(Backbone):
+    """Six 3 × 3 layers with strides in place of pooling, and shortcuts around the two without."""
+
+    def __init__(self, config: Config, device: Device, **kwargs: Any) -> None:
+        super().__init__(config, device, **kwargs)
+        self.blocks = [
+            ConvNorm(filters, stride=stride, dtype=self.dtype_policy, name=f"block{i}")
+            for i, (filters, stride) in enumerate(_FILTERS_AND_STRIDES)
+        ]
+
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        maps = 2 * images - 1
+        for block in self.blocks:
+            outputs = block(maps, training=training)
+            maps = maps + outputs if block.stride == 1 else outputs
+        return maps

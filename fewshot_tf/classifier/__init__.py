@@ -1,0 +1,1 @@
+"""A model and labelled examples as a classifier: labels, probabilities and exports."""

@@ -1,0 +1,99 @@
+"""Score a model on episodes, or your own classifier on labelled images.
+
+fewshot evaluate --model=runs/omniglot --ways=20 --shots=5 --report=report.html
+fewshot evaluate --model=dinov2_small --support=examples/ --dataset=labelled/
+"""
+
+import dataclasses
+import json
+from typing import Any
+
+from fewshot_tf import limits
+from fewshot_tf.cli.model_flags import ComputeFlags, check_report
+from fewshot_tf.cli.startup import import_tensorflow
+from fewshot_tf.config import SPLITS, setting
+from fewshot_tf.errors import FewShotError
+
+_EPISODIC = ("ways", "shots", "queries", "episodes", "seed", "rotations")
+
+
+@dataclasses.dataclass(frozen=True)
+class Flags(ComputeFlags):
+    dataset: str | None = setting(None, "The images to score on. Default: the run's own.")
+    split: str = setting("test", "Which of the data set's splits.", choices=SPLITS)
+    ways: int | None = setting(None, "Classes in an episode. Default: the run's, or 5.", 2)
+    shots: int | None = setting(None, "Support images a class. Default: the run's, or 5.", 1)
+    queries: int | None = setting(None, "Query images a class. Default: the run's, or 15.", 1)
+    episodes: int | None = setting(
+        None, "Episodes to score. Default: the run's, or 600.", 1, limits.EPISODES_SCORED
+    )
+    seed: int = setting(0, "Decides the episodes.", 0, 2**31 - 1)
+    rotations: bool | None = setting(None, "Rotations are classes. Default: as in the run.")
+    json: bool = setting(False, "Print the result as one JSON object.")
+
+
+def run(given: dict[str, Any], paths: list[str]) -> int:
+    flags = Flags(**given)
+    if not flags.support and "model" not in given:
+        raise FewShotError("Give --model: a run folder, an export or a pretrained backbone's name.")
+    if flags.support and not flags.dataset:
+        raise FewShotError("With --support, give --dataset: the labelled images to score it on.")
+    if flags.support and (unused := [f"--{name}" for name in _EPISODIC if name in given]):
+        raise FewShotError(f"With --support no episodes are drawn. Leave out {', '.join(unused)}.")
+    check_report(flags.report)
+
+    import_tensorflow()
+    findings, history = _labelled(flags) if flags.support else _episodic(flags)
+    result = findings.summary
+    print(json.dumps(result) if flags.json else f"Accuracy: {summary(result)}")
+    if flags.report:
+        from fewshot_tf.reports.evaluation import write_evaluation_report
+
+        write_evaluation_report(flags.report, flags.model, findings, history)
+    return 1 if result.get("unreadable") else 0
+
+
+def _episodic(flags: Flags) -> tuple[Any, list[dict[str, float]]]:
+    from fewshot_tf.devices import choose_device
+    from fewshot_tf.evaluation.episodic import evaluate_episodes
+    from fewshot_tf.loading import open_model
+
+    device, stored = choose_device(flags.precision), open_model(flags.model, flags.head)
+    config = stored.record.config
+    if not flags.dataset and not stored.is_trained:
+        raise FewShotError(f"{flags.model} has no data set of its own. Give --dataset.")
+    asked = {name: getattr(flags, name) for name in ("ways", "shots", "queries")}
+    findings = evaluate_episodes(
+        stored,
+        device,
+        dataset=flags.dataset or config.dataset,
+        split=flags.split,
+        shape=dataclasses.replace(config.shape, **{k: v for k, v in asked.items() if v}),
+        episodes=flags.episodes or config.test_episodes,
+        seed=flags.seed,
+        rotations=config.rotations if flags.rotations is None else flags.rotations,
+    )
+    return findings, stored.history
+
+
+def _labelled(flags: Flags) -> tuple[Any, list[dict[str, float]]]:
+    from fewshot_tf.classifier.estimator import FewShotClassifier
+    from fewshot_tf.data.datasets import read_support
+    from fewshot_tf.evaluation.labelled import evaluate_labelled
+
+    assert flags.support and flags.dataset
+    support = read_support(flags.support)
+    classifier = FewShotClassifier(flags.model, flags.head, flags.precision)
+    findings = evaluate_labelled(classifier, support, flags.dataset, flags.split)
+    return findings, classifier.stored.history
+
+
+def summary(result: dict[str, Any]) -> str:
+    if result["episodes"]:
+        basis = "{ways}-way {shots}-shot, {queries} queries a class; "
+        basis += "95% interval over {episodes:,} episodes"
+    else:
+        basis = "{ways} classes at once; 95% interval over {queries:,} images"
+    if "split" in result:
+        basis += " of {classes:,} {split} classes" + " with rotations" * result["rotations"]
+    return f"{{accuracy:.2%}} ± {{ci95:.2%}} ({basis})".format(**result)

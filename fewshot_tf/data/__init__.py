@@ -1,0 +1,1 @@
+"""From files to labelled images, and from those to episodes."""

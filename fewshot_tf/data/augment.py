@@ -1,0 +1,70 @@
+"""Random changes to training images, decided by the seed and the episode's number alone."""
+
+import math
+
+import tensorflow as tf
+
+from fewshot_tf.config import Config
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+def augment(images: tf.Tensor, episode: tf.Tensor, config: Config) -> tf.Tensor:
+    """From uint8 `[batch, size, size, channels]` to float32 of that shape, still 0 to 255."""
+    seed = tf.stack([config.seed, 2 * episode + 1])  # The even ones choose the images.
+    noise = tf.random.stateless_uniform([14, images.shape[0], 1], seed, -1.0, 1.0)
+    if config.crop < 1 or config.flip:
+        images = _crop(images, noise[:5], config.crop, config.flip)
+    images = tf.cast(images, tf.float32)
+    if config.distort:
+        progress = tf.cast(episode / config.episodes, tf.float32)
+        images = _distort(images, config.distort * (1 - config.fade * progress**2) * noise[5:11])
+    if config.jitter:
+        images = _jitter(images, 1 + config.jitter * noise[11:])
+    return images
+
+
+def _crop(images: tf.Tensor, noise: tf.Tensor, least_area: float, flip: bool) -> tf.Tensor:
+    """A box of random area and of aspect 3:4 to 4:3. Swapping its sides mirrors it for free."""
+    area, aspect, down, across, mirror = tf.unstack(noise)
+    side = tf.sqrt(1 - (1 - least_area) * tf.abs(area))
+    stretch = (4 / 3) ** (aspect / 2) if least_area < 1 else 1.0
+    height, width = tf.minimum(side / stretch, 1), tf.minimum(side * stretch, 1)
+    top, left = (1 - height) * tf.abs(down), (1 - width) * tf.abs(across)
+    shift = width * tf.cast(mirror > 0, tf.float32) if flip else 0.0
+    boxes = tf.concat([top, left + shift, top + height, left + width - shift], axis=1)
+    # A box that rounding has pushed past the edge would come back with a black line.
+    boxes = tf.clip_by_value(boxes, 1e-6, 1 - 1e-6)
+    return tf.image.crop_and_resize(images, boxes, tf.range(images.shape[0]), images.shape[1:3])
+
+
+def _distort(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """At strength 1: up to 15 degrees of turn, 20% of shear, 15% of scale and 8% of shift."""
+    turn, shear, wide, tall, across, down = tf.unstack(noise)
+    size = images.shape[1]
+    cos, sin = tf.cos(turn * math.radians(15)), tf.sin(turn * math.radians(15))
+    wide, tall, centre = 1.15**wide, 1.15**tall, (size - 1) / 2
+    xx, xy = wide * cos, tall * (0.2 * shear * cos - sin)
+    yx, yy = wide * sin, tall * (0.2 * shear * sin + cos)
+    x = centre * (1 - xx - xy) + 0.08 * size * across
+    y = centre * (1 - yx - yy) + 0.08 * size * down
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=tf.concat([xx, xy, x, yx, yy, y, 0 * x, 0 * x], axis=1),
+        output_shape=[size, size],
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
+
+
+def _jitter(images: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
+    """Brightness, contrast and saturation are together one affine map of each image's colours."""
+    brightness, contrast, saturation = tf.unstack(factors[..., None])  # [batch, 1, 1]
+    channels = images.shape[-1]
+    to_grey = tf.constant(LUMA if channels == 3 else (1.0,))[:, None]
+    colours = tf.reshape(images, [images.shape[0], -1, channels])
+    mean = tf.reduce_mean(colours @ to_grey, axis=1, keepdims=True)
+    mix = saturation * tf.eye(channels) + (1 - saturation) * to_grey
+    colours = colours @ (brightness * contrast * mix) + brightness * (1 - contrast) * mean
+    return tf.reshape(tf.clip_by_value(colours, 0, 255), images.shape)

@@ -1,0 +1,87 @@
+"""Episodes in tf.data. Episode `i` depends on the seed and `i` alone."""
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.config import Config, Shape
+from fewshot_tf.data.augment import augment
+from fewshot_tf.data.store import ImageStore
+
+_IMAGES_A_BLOCK = 65_536  # Episodes are drawn many at a time, to spread the cost of each op.
+
+
+def episode_indices(
+    numbers: tf.data.Dataset, counts: np.ndarray, shape: Shape, seed: int
+) -> tf.data.Dataset:
+    """Maps episode numbers to blocks of them, with their images `[block, ways, shots + queries]`.
+
+    `counts` are the sizes of the classes, whose images are numbered one class after another.
+    """
+    sizes = tf.constant(counts, tf.int64)
+    starts = tf.cumsum(sizes, exclusive=True)
+
+    def noise(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size = [shape.ways, 1 + shape.per_class]
+        return number, tf.random.stateless_uniform(size, [seed, 2 * number], 0, 2**62, tf.int64)
+
+    def choose(number: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        classes = _without_replacement(noise[..., 0], tf.constant(len(counts), tf.int64))
+        images = _without_replacement(noise[..., 1:], tf.gather(sizes, classes))
+        return number, tf.gather(starts, classes)[..., None] + images
+
+    unconverted = tf.autograph.experimental.do_not_convert
+    block = max(1, _IMAGES_A_BLOCK // shape.images)
+    return numbers.map(unconverted(noise)).batch(block).map(unconverted(choose))
+
+
+def _without_replacement(noise: tf.Tensor, population: tf.Tensor) -> tf.Tensor:
+    """Turns `k` random integers into `k` distinct numbers below `population`, in random order.
+
+    Draw `j` is a rank among the `population - j` that are left. Going backwards, each draw moves
+    the later ones past itself (a Lehmer code), so the cost does not depend on the population.
+    """
+    position = tf.range(noise.shape[-1], dtype=tf.int64)
+
+    def step(j: tf.Tensor, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        moved = (position > j) & (draws >= tf.gather(draws, j, axis=-1)[..., None])
+        return j - 1, draws + tf.cast(moved, tf.int64)
+
+    ranks = noise % (population[..., None] - position)
+    return tf.while_loop(lambda j, _: j >= 0, step, (position[-1] - 1, ranks))[1]
+
+
+def scoring_episodes(counts: np.ndarray, shape: Shape, seed: int, episodes: int) -> np.ndarray:
+    """The images of the first episodes: `[episodes, ways, shots + queries]`."""
+    blocks = episode_indices(tf.data.Dataset.range(episodes), counts, shape, seed)
+    return np.concatenate([indices.numpy().astype(np.int32) for _, indices in blocks])
+
+
+def training_episodes(
+    store: ImageStore, config: Config, start: int = 0, replica: int = 0, replicas: int = 1
+) -> tf.data.Dataset:
+    """One replica's share of each step from episode `start` on, as `(images, weights)`.
+
+    `images` is float32 `[tasks, ways, shots + queries, size, size, channels]`, support first.
+    `weights` is `[tasks]` and sums to 1 over a step's replicas. It is 0 for the episodes past
+    `config.episodes` that fill up the last step.
+    """
+    shape, stride = config.train_shape, config.tasks * replicas
+    image_shape = store.pixels.shape[1:]
+
+    def numbers(first: tf.Tensor) -> tf.Tensor:
+        return first + replica * config.tasks + tf.range(config.tasks, dtype=tf.int64)
+
+    def load(number: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        flat = tf.reshape(indices, [-1])
+        images = tf.numpy_function(store.gather, [flat], store.pixels.dtype, stateful=False)
+        images.set_shape((shape.images, *image_shape))
+        images = augment(images, number, config)
+        in_step = tf.minimum(config.episodes - number + (number - start) % stride, stride)
+        weight = tf.cast(number < config.episodes, tf.float32) / tf.cast(in_step, tf.float32)
+        return tf.reshape(images, (shape.ways, shape.per_class, *image_shape)), weight
+
+    unconverted = tf.autograph.experimental.do_not_convert
+    steps = tf.data.Dataset.range(start, config.episodes, stride).map(unconverted(numbers))
+    episodes = episode_indices(steps.unbatch(), store.counts, shape, config.seed).unbatch()
+    episodes = episodes.map(unconverted(load), num_parallel_calls=tf.data.AUTOTUNE)
+    return episodes.batch(config.tasks, drop_remainder=True).prefetch(2)

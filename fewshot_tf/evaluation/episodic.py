@@ -1,0 +1,92 @@
+"""Evaluates a stored model on episodes of classes that it has not seen."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from fewshot_tf.config import SPLITS, Shape
+from fewshot_tf.data.datasets import UNSPLIT, for_episodes, locate, read_dataset, select
+from fewshot_tf.data.folders import Classes
+from fewshot_tf.data.store import ImageStore, class_variants, decode_classes
+from fewshot_tf.devices import Device
+from fewshot_tf.errors import FewShotError, some_of
+from fewshot_tf.evaluation.findings import WORST_MISTAKES, Findings, Mistake
+from fewshot_tf.evaluation.scoring import Scorer
+from fewshot_tf.loading import StoredModel
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_episodes(
+    stored: StoredModel,
+    device: Device,
+    dataset: str,
+    split: str,
+    shape: Shape,
+    episodes: int,
+    seed: int,
+    rotations: bool,
+) -> Findings:
+    variants = class_variants(rotations)
+    classes = _classes(stored, dataset, split)
+    classes = for_episodes(classes, shape, len(variants), f"The {split} split")
+    log.info("Device: %s.", device)
+    model = stored.build(device)
+    store = decode_classes(classes, model.image_size, variants)
+    outcome = Scorer(model, store, shape, episodes, seed)()
+    summary = {"accuracy": outcome.accuracy.mean, "ci95": outcome.accuracy.ci95}
+    summary |= dataclasses.asdict(shape) | {"episodes": episodes}
+    details = {"head": stored.head, "backbone": model.config.backbone, "transductive": False}
+    details |= {"dataset": locate(dataset), "split": split, "classes": len(classes)}
+    details |= {"rotations": rotations, "seed": seed, "precision": device.precision}
+
+    ways = store.class_of(outcome.episodes[:, :, 0]).astype(np.int32)  # [episodes, ways]
+    images = outcome.episodes[:, :, shape.shots :].ravel()
+    answers = np.take_along_axis(ways, outcome.answers.reshape(episodes, -1), axis=1).ravel()
+    labels = np.repeat(ways.ravel(), shape.queries)
+    mistakes = _most_often_wrong(store, images, answers, answers != labels)
+    return Findings(summary | details, store.class_names(), labels, answers, mistakes)
+
+
+def _classes(stored: StoredModel, dataset: str, split: str) -> Classes:
+    splits, recorded = read_dataset(dataset), stored.record.classes
+    seen = recorded.get("train", {}).keys() | recorded.get("val", {}).keys()
+    if split == "test" and split in splits:
+        if shared := sorted(seen & splits[split].keys()):
+            log.warning("The model has seen test classes of these names: %s.", some_of(shared))
+        return splits[split]
+    if splits.keys() >= set(SPLITS):
+        return splits[split]
+    # The source lacks splits, so the run's own division of its classes counts.
+    pool = splits.get(split) or splits.get(UNSPLIT) or splits["train"]
+    if split == "test":
+        classes = select(pool, pool.keys() - seen)
+    else:
+        classes = select(pool, recorded.get(split, ())) or splits.get(split, {})
+    if not classes:
+        why = "the model has seen them all" if split == "test" else "it comes without that split"
+        raise FewShotError(f"{dataset} has no {split} classes: {why}. Choose another --split.")
+    return classes
+
+
+def _most_often_wrong(
+    store: ImageStore, images: np.ndarray, answers: np.ndarray, wrong: np.ndarray
+) -> list[Mistake]:
+    asked = np.bincount(images)
+    missed = np.bincount(images[wrong], minlength=len(asked))
+    worst = np.argsort(-missed / (asked + 1), kind="stable")[
+        : min(WORST_MISTAKES, (missed > 0).sum())
+    ]
+    names, images, answers = store.class_names(), images[wrong], answers[wrong]
+    return [
+        Mistake(
+            pixels,
+            names[label],
+            names[np.bincount(answers[images == image]).argmax()],
+            f"wrong in {missed[image]} of {asked[image]} episodes",
+        )
+        for image, pixels, label in zip(
+            worst, store.gather(worst), store.class_of(worst), strict=True
+        )
+    ]

@@ -1,0 +1,124 @@
+"""Scores episodes: each image is embedded once, and episodes go through the head in batches."""
+
+import dataclasses
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.config import Shape
+from fewshot_tf.data.episodes import scoring_episodes
+from fewshot_tf.data.store import ImageStore
+from fewshot_tf.heads.algebra import identity_like, inner, squared_norm
+from fewshot_tf.model import FewShotModel
+from fewshot_tf.progress import Progress
+
+_VALUES_A_BATCH = 4_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Accuracy:
+    """A mean, and the half-width of its 95% interval."""
+
+    mean: float
+    ci95: float
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Accuracy":
+        spread = samples.std(ddof=1) if len(samples) > 1 else 0.0
+        return cls(float(samples.mean()), float(1.96 * spread / np.sqrt(len(samples))))
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2%} ± {self.ci95:.2%}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """For each query, `[episodes, ways, queries]`: its image, and the way that it was given."""
+
+    episodes: np.ndarray  # The store's images: [episodes, ways, shots + queries]
+    answers: np.ndarray
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.answers == np.arange(self.answers.shape[1])[:, None]
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return Accuracy.of(self.right.mean(axis=(1, 2)))
+
+
+def stored_features(model: FewShotModel, store: ImageStore, indices: np.ndarray) -> np.ndarray:
+    """The backbone's features for the store's images at `indices`."""
+    features = np.empty((len(indices), model.feature_size), np.float32)
+    with Progress("Embedding", len(indices)) as progress:
+        for start in range(0, len(indices), model.batch_size):
+            batch = slice(start, start + model.batch_size)
+            features[batch] = model.features_of(store.gather(indices[batch]))
+            progress.advance(len(features[batch]))
+    return features
+
+
+class Scorer:
+    """A fixed set of episodes, to score a model on as often as its weights change."""
+
+    def __init__(
+        self, model: FewShotModel, store: ImageStore, shape: Shape, episodes: int, seed: int
+    ) -> None:
+        self.model, self.store, self.shape = model, store, shape
+        self.episodes = scoring_episodes(store.counts, shape, seed, episodes)
+        drawn = np.bincount(self.episodes.ravel()) > 0  # No other image needs embedding.
+        self._images = np.flatnonzero(drawn)
+        self._rows = (np.cumsum(drawn, dtype=np.int32) - 1)[self.episodes]
+        self._features: tf.Tensor | None = None
+        signature = (
+            tf.TensorSpec([None, model.dim]),
+            tf.TensorSpec([None]),
+            tf.TensorSpec([None, shape.ways, shape.per_class], tf.int32),
+        )
+        self._answer = tf.function(self._best_ways, input_signature=signature, autograph=False)
+
+    def __call__(self) -> Outcome:
+        """Raises `FloatingPointError` if the model's embeddings are not finite."""
+        if self._features is None or self.model.backbone.trainable:
+            self._features = tf.constant(stored_features(self.model, self.store, self._images))
+        return self.score(self.model.embed(self._features)[:, : self.model.dim])
+
+    def score(self, embeddings: np.ndarray) -> Outcome:
+        batch = max(1, _VALUES_A_BATCH // (self.shape.images * self.model.dim))
+        table, answers = tf.convert_to_tensor(embeddings), []
+        lengths = tf.einsum("nd,nd->n", table, table)
+        with Progress("Scoring", len(self._rows)) as progress:
+            for start in range(0, len(self._rows), batch):
+                answers.append(
+                    self._answer(table, lengths, self._rows[start : start + batch]).numpy()
+                )
+                progress.advance(len(answers[-1]))
+        return Outcome(self.episodes, np.concatenate(answers))
+
+    def _best_ways(self, embeddings: tf.Tensor, lengths: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        ways, shots, queries = dataclasses.astuple(self.shape)
+        query_rows = tf.reshape(rows[:, :, shots:], [-1, ways * queries])
+        support = tf.gather(embeddings, tf.reshape(rows[:, :, :shots], [-1, ways * shots]))
+        query = tf.gather(embeddings, query_rows)
+        if self.model.head.ignores_axes and 2 * ways * shots < self.model.dim:
+            support, query = in_support_span(support, query, tf.gather(lengths, query_rows))
+        logits = self.model.head(tf.reshape(support, [-1, ways, shots, support.shape[-1]]), query)
+        return tf.reshape(tf.argmax(logits, axis=-1, output_type=tf.int32), [-1, ways, queries])
+
+
+def in_support_span(
+    support: tf.Tensor, query: tf.Tensor, lengths: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Short coordinates with the same inner products, apart from those between two queries.
+
+    There is one for each support example, and one for the rest of a query's squared length,
+    `lengths`. The long embeddings are then read once, by two float32 products.
+    """
+    gram = tf.cast(inner(support, support), tf.float64)  # [tasks, examples, examples]
+    across = tf.cast(inner(support, query), tf.float64)
+    # Those products are rounded, so for duplicate examples they are not positive definite.
+    jitter = 1e-6 * tf.linalg.trace(gram)[:, None, None] + 1e-30
+    factor = tf.linalg.cholesky(gram + jitter * identity_like(gram))
+    within = tf.linalg.matrix_transpose(tf.linalg.triangular_solve(factor, across))
+    rest = tf.sqrt(tf.maximum(tf.cast(lengths, tf.float64) - squared_norm(within), 0))
+    return tf.pad(factor, [[0, 0], [0, 0], [0, 1]]), tf.concat([within, rest[..., None]], axis=-1)

@@ -1,0 +1,67 @@
+"""What every head has in common."""
+
+import inspect
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from fewshot_tf.heads.held_out import cross_validate
+from fewshot_tf.heads.support import Support
+
+Enrolment = dict[str, tf.Tensor]
+
+
+class Head(keras.layers.Layer):
+    """Support and query embeddings to logits, in two steps and with no state between them.
+
+    `enrol` reduces a support set to a few tensors, and `score` compares queries with those. Both
+    work in float64: their matrices are small, a distance to a subspace is a difference of nearly
+    equal numbers, and a GPU would round float32 products to TF32.
+    """
+
+    # Whether the logits depend only on inner products of embeddings, and not on their axes.
+    # Evaluation then scores each episode in as many dimensions as it has support images.
+    ignores_axes = False
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False} | kwargs)
+
+    def enrol(self, support: Support, training: bool = False) -> Enrolment:
+        raise NotImplementedError
+
+    def score(self, enrolment: Enrolment, query: tf.Tensor) -> tf.Tensor:
+        """From float64 `[tasks, queries, dim]` to logits `[tasks, queries, ways]`."""
+        raise NotImplementedError
+
+    def enrol_and_check(self, support: Support) -> tuple[Enrolment, tf.Tensor]:
+        """`enrol`, and each example's logits when it is held out: `[tasks, examples, ways]`."""
+        held_out = cross_validate(support, self.enrol, self.score)
+        return self.enrol(support), held_out
+
+    def check_ways(self, ways: int, dim: int) -> None:
+        """Raises `FewShotError` if the head cannot be trained with so many ways."""
+
+    def build(self, support_shape: tuple[int | None, ...]) -> None:
+        """Makes the weights, of which most heads have none."""
+
+    def call(self, support: tf.Tensor, query: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """From `[tasks, ways, shots, dim]` and `[tasks, queries, dim]` to logits."""
+        if len(support.shape) != 4 or len(query.shape) != 3:
+            raise ValueError(
+                "Expected support [tasks, ways, shots, dim] and query [tasks, queries, dim], "
+                f"not {support.shape} and {query.shape}."
+            )
+        enrolment = self.enrol(Support.dense(support), bool(training))
+        return tf.cast(self.score(enrolment, tf.cast(query, tf.float64)), self.variable_dtype)
+
+    def compute_output_shape(self, support_shape: tuple, query_shape: tuple) -> tuple:
+        return (*query_shape[:2], support_shape[1])
+
+    @classmethod
+    def options(cls) -> list[str]:
+        """The constructor's arguments, each of which is kept under its own name."""
+        return list(inspect.signature(cls.__init__).parameters)[1:-1]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {name: getattr(self, name) for name in self.options()}

@@ -1,0 +1,17 @@
+"""Sizes past which work is refused at once. Each lies well above real use."""
+
+from fewshot_tf.errors import FewShotError
+
+IMAGE_PIXELS = 256_000_000  # The largest phone cameras take 200 million.
+IMAGE_SIZE = 1024
+EPISODE_IMAGES = 20_000
+STEP_PIXELS = 32_000_000  # Training keeps several hundred bytes of activations for each.
+EPISODES_SCORED = 1_000_000
+CLASSES = 10_000
+EXAMPLES_TIMES_CLASSES = 200_000_000  # Calibration holds a few matrices of this size.
+
+
+def check(what: str, count: int, limit: int, way_out: str) -> None:
+    """Refuses a count that is above its limit."""
+    if count > limit:
+        raise FewShotError(f"{what}: {count:,} is above the limit of {limit:,}. {way_out}")

@@ -1,0 +1,156 @@
+"""A backbone and a head as one Keras model, with its own training step."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.backbones import make_backbone
+from fewshot_tf.config import Config
+from fewshot_tf.data.augment import LUMA
+from fewshot_tf.devices import Device
+from fewshot_tf.errors import FewShotError
+from fewshot_tf.heads import make_head
+
+
+class FewShotModel(keras.Model):
+    """Episodes of images, `[tasks, ways, shots + queries, size, size, channels]`, to logits.
+
+    Args:
+        config: The settings, with `image_size` decided.
+        channels: 1 for a model of grey images, or 3.
+        head: Another head than the configured one, which then has its default options.
+    """
+
+    def __init__(
+        self, config: Config, channels: int, device: Device, head: str | None = None
+    ) -> None:
+        super().__init__(name="model", dtype="float32")
+        assert config.image_size is not None
+        self.config, self.channels, self.device = config, channels, device
+        self.image_size = config.image_size
+        self.head_name = head or config.head
+        self.backbone = make_backbone(config, device)
+        views = self.backbone.views(tf.zeros((1, self.image_size, self.image_size, channels)))
+        self.backbone.trainable = not config.freeze
+        self._first_size = views[0].shape[-1]
+        self.projection = None
+        if config.embedding_size:
+            self.projection = keras.layers.Dense(
+                config.embedding_size, use_bias=False, dtype="float32", name="projection"
+            )
+            views = [self.projection(views[0])]
+        self.view_sizes = tuple(view.shape[-1] for view in views)
+        self.feature_size = self._first_size if config.embedding_size else sum(self.view_sizes)
+        if config.all_orientations:
+            self.view_sizes, self.feature_size = (8 * self.view_sizes[0],), 8 * self._first_size
+
+        options = dataclasses.asdict(config) | {"num_references": config.train_shape.ways}
+        options = options if self.head_name == config.head else {}
+        self.head = make_head(self.head_name, view_sizes=self.view_sizes, **options)
+        self.dim = sum(self.view_sizes[: None if "view_sizes" in self.head.options() else 1])
+        self.head.build((None, None, None, self.dim))
+        self.built = True
+
+        self._gradients = tf.function(
+            self._compute_gradients, jit_compile=device.xla, autograph=False
+        )
+        self._features_of = {
+            count: tf.function(
+                self.features,
+                input_signature=[tf.TensorSpec((None, *[self.image_size] * 2, count), tf.uint8)],
+                jit_compile=device.xla,
+                autograph=False,
+            )
+            for count in (1, 3)
+        }
+
+    @property
+    def batch_size(self) -> int:
+        """Images to embed at once: on a CPU, as many as keep their maps in the cache."""
+        pixels = (8 if self.config.all_orientations else 1) * self.image_size**2
+        return max(1, (4_000_000 if self.device.xla else 400_000) // pixels)
+
+    def features_of(self, images: np.ndarray) -> np.ndarray:
+        """`features` for a batch of uint8 images, on the compiled path."""
+        features = self._features_of[images.shape[-1]](images).numpy()
+        if not np.isfinite(features).all():
+            raise FloatingPointError("The model's embeddings are not finite.")
+        return features
+
+    def features(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """The backbone's joined views of `[batch, size, size, 1 or 3]`, with values up to 255."""
+        images = tf.cast(images, tf.float32) * (1 / 255)
+        if images.shape[-1] > self.channels:
+            images = tf.reduce_sum(images * LUMA, axis=-1, keepdims=True)
+        elif images.shape[-1] < self.channels:
+            images = tf.tile(images, [1, 1, 1, 3])
+        if self.config.all_orientations and not training:
+            # A network that has learned every orientation is an ensemble of eight.
+            turns = [tf.image.rot90(images, turn) for turn in range(4)]
+            images = tf.concat(turns + [turn[:, :, ::-1] for turn in turns], axis=0)
+            return tf.concat(tf.split(self.backbone.views(images)[0], 8), axis=1)
+        views = self.backbone.views(images, training)
+        only_first = self.projection is not None or self.config.all_orientations
+        return views[0] if only_first else tf.concat(views, axis=1)
+
+    def embed(self, features: tf.Tensor) -> tf.Tensor:
+        """From `[batch, features]` to the joined views of `view_sizes`. The head takes `dim`."""
+        if self.projection is None:
+            return features
+        size = features.shape[-1] // self._first_size * self.config.embedding_size
+        return tf.reshape(self.projection(tf.reshape(features, [-1, self._first_size])), [-1, size])
+
+    def call(self, episodes: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Logits `[tasks, ways * queries, ways]`, with the queries in class order.
+
+        A frozen backbone's episodes may hold each image's `features` in its place.
+        """
+        flat = tf.reshape(episodes, (-1, *episodes.shape[3:]))
+        embeddings = self.embed(flat if len(flat.shape) == 2 else self.features(flat, training))
+        embeddings = embeddings[:, : self.dim]
+        embeddings = tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
+        if training and self.config.swap_roles:  # Each turn is a further task for the head.
+            turns = range(0, episodes.shape[2], self.config.shots)
+            embeddings = tf.concat([tf.roll(embeddings, -turn, axis=2) for turn in turns], axis=0)
+        (_, ways, per_class, dim), shots = embeddings.shape, self.config.shots
+        query = tf.reshape(embeddings[:, :, shots:], [-1, ways * (per_class - shots), dim])
+        return self.head(embeddings[:, :, :shots], query, training=training)
+
+    def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """One update. Loss, accuracy and gradients are weighted to be summed over replicas."""
+        gradients, logs = self._gradients(*data)
+        self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
+        return logs
+
+    def _compute_gradients(
+        self, images: tf.Tensor, weights: tf.Tensor
+    ) -> tuple[list[tf.Tensor], dict[str, tf.Tensor]]:
+        """Apart from the update, so that XLA can compile it without the replicas' exchange."""
+
+        def weighted(values: tf.Tensor) -> tf.Tensor:  # [turns * tasks, queries]
+            by_task = tf.reshape(values, [-1, weights.shape[0], values.shape[-1]])
+            return tf.reduce_sum(weights * tf.reduce_mean(by_task, axis=[0, 2]))
+
+        with tf.GradientTape() as tape:
+            logits = self(images, training=True)
+            _, queries, ways = logits.shape
+            labels = tf.broadcast_to(tf.range(queries) // (queries // ways), logits.shape[:2])
+            loss = weighted(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+            loss += tf.reduce_sum(weights) * sum(self.losses)
+        right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == labels, tf.float32)
+        gradients = tape.gradient(loss, self.trainable_variables)
+        return gradients, {"loss": loss, "accuracy": weighted(right)}
+
+    def named_weights(self) -> dict[str, np.ndarray]:
+        """The weights under the names that run folders store them by."""
+        return {weight.path: weight.numpy() for weight in self.weights}
+
+    def restore(self, stored: Mapping[str, np.ndarray], backbone_only: bool = False) -> None:
+        """Takes each weight from what `named_weights` gave."""
+        for weight in self.backbone.weights if backbone_only else self.weights:
+            if weight.path not in stored or stored[weight.path].shape != weight.shape:
+                raise FewShotError(f"The stored weights do not fit the model at {weight.path}.")
+            weight.assign(stored[weight.path])

@@ -1,0 +1,49 @@
+"""Renders a template to one file. All text is escaped, and pictures are inlined."""
+
+import base64
+import io
+import logging
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from fewshot_tf.data.images import Source, UnreadableImageError, decode
+from fewshot_tf.storage import write_whole
+
+log = logging.getLogger(__name__)
+
+THUMBNAIL = 160
+
+
+def thumbnail(source: Source) -> str:
+    """A small JPEG as a data address, or nothing if the file has gone since."""
+    try:
+        pixels = decode(source, THUMBNAIL)
+    except UnreadableImageError:
+        return ""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=80 if max(image.size) == THUMBNAIL else 95)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def write_page(path: str, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "thumbnail": thumbnail,
+        "percent": lambda share, digits=0: f"{share:.{digits}%}",
+        "number": lambda count: f"{count:,.0f}",
+        "file_name": lambda source: Path(source).name if isinstance(source, str) else "",
+    }
+    page = environment.get_template(template).render(values)
+    write_whole(Path(path).expanduser(), page.encode(errors="replace"))
+    log.info("Report: %s", path)

@@ -1,0 +1,1 @@
+"""Run folders, schedules, checkpoints and distribution."""

@@ -1,0 +1,133 @@
+"""The folder that holds a run. Every file in it is replaced whole or not at all.
+
+config.json     format version, settings, and the classes of each split
+model.npz       the weights that validated best
+history.csv     one row for each validation
+checkpoint.npz  all that an unfinished run needs to go on
+result.json     the test accuracy; its presence marks the run as finished
+logs/           TensorBoard events
+"""
+
+import contextlib
+import csv
+import dataclasses
+import io
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from fewshot_tf.config import Config
+from fewshot_tf.errors import FewShotError
+from fewshot_tf.storage import PARTIAL, read_json, write_json, write_whole
+
+FORMAT = "fewshot run"
+FORMAT_VERSION = 1
+
+_LOCK = ".lock"
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What `config.json` says of a run."""
+
+    config: Config
+    channels: int
+    classes: dict[str, dict[str, int]]  # For each split, the number of images of each class.
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "format_version": FORMAT_VERSION} | dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Record":
+        if stored["format_version"] > FORMAT_VERSION:
+            raise FewShotError("This model was written by a newer fewshot. Upgrade to open it.")
+        return cls(Config(**stored["config"]), stored["channels"], stored["classes"])
+
+
+def pack(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(content: bytes, name: object) -> dict[str, np.ndarray]:
+    try:
+        return dict(np.load(io.BytesIO(content)))
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise FewShotError(f"{name} is damaged. Restore it from a copy.") from None
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.model = self.path / "model.npz"
+        self.checkpoint = self.path / "checkpoint.npz"
+        self.logs = self.path / "logs"
+
+    def record(self) -> Record | None:
+        """None where the folder holds no run."""
+        stored = read_json(self.path / "config.json")
+        return Record.from_json(stored) if stored.get("format") == FORMAT else None
+
+    def result(self) -> dict[str, Any]:
+        """Empty until the run has finished."""
+        return read_json(self.path / "result.json")
+
+    def weights(self) -> dict[str, np.ndarray]:
+        if not self.model.exists():
+            raise FewShotError(f"{self.path} has no model yet. Run its `train` command again.")
+        return unpack(self.model.read_bytes(), self.model)
+
+    def history(self) -> list[dict[str, float]]:
+        path = self.path / "history.csv"
+        rows = csv.DictReader(path.read_text().splitlines()) if path.exists() else []
+        return [{key: float(value) for key, value in row.items() if value} for row in rows]
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Holds the folder for one training process. A run that never starts leaves nothing."""
+        if self.path.exists() and self.record() is None and not self._is_blank():
+            raise FewShotError(
+                f"{self.path} exists and is not a run folder. Choose another --run_dir."
+            )
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FewShotError(
+                f"Another process is training in {self.path}. Stop it, or choose another --run_dir."
+            ) from None
+        try:
+            yield
+        finally:
+            if self._is_blank():
+                with contextlib.suppress(OSError):
+                    (self.path / _LOCK).unlink()
+                    for folder in made:
+                        folder.rmdir()
+            lock.release()
+
+    def _is_blank(self) -> bool:
+        """Empty but for our own leavings, and what a new volume comes with."""
+        leavings = {_LOCK, f".config.json{PARTIAL}", "lost+found", ".DS_Store"}
+        return self.path.is_dir() and all(entry.name in leavings for entry in self.path.iterdir())
+
+    def write_record(self, record: Record) -> None:
+        write_json(self.path / "config.json", record.to_json())
+
+    def write_history(self, rows: Sequence[Mapping[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_whole(self.path / "history.csv", text.getvalue().encode())
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        write_json(self.path / "result.json", result)
+        self.checkpoint.unlink(missing_ok=True)
