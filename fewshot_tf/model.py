@@ -131,13 +131,13 @@ class FewShotModel(keras.Model):
         """Apart from the update, so that XLA can compile it without the replicas' exchange."""
 
         def weighted(values: tf.Tensor) -> tf.Tensor:  # [turns * tasks, queries]
-            by_task = tf.reshape(values, [-1, weights.shape[0], values.shape[-1]])
+            by_task = tf.reshape(values, [-1, tf.size(weights), values.shape[-1]])
             return tf.reduce_sum(weights * tf.reduce_mean(by_task, axis=[0, 2]))
 
         with tf.GradientTape() as tape:
             logits = self(images, training=True)
             _, queries, ways = logits.shape
-            labels = tf.broadcast_to(tf.range(queries) // (queries // ways), logits.shape[:2])
+            labels = tf.broadcast_to(tf.range(queries) // (queries // ways), tf.shape(logits)[:2])
             loss = weighted(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
             loss += tf.reduce_sum(weights) * sum(self.losses)
         right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == labels, tf.float32)

@@ -29,23 +29,18 @@ def export(
 
     def features(inputs: tf.Tensor, to_squares: Callable[[tf.Tensor, int], tf.Tensor]) -> tf.Tensor:
         """Works through a few inputs at a time, so that a large request takes little memory."""
-        count, step = tf.shape(inputs)[0], model.batch_size
-        starts = tf.range(0, tf.maximum(count, 1), step)
+        starts = tf.range(0, tf.shape(inputs)[0], model.batch_size)
+        count, shape = tf.size(starts), (None, model.feature_size)
 
         def add(i: tf.Tensor, found: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            squares = to_squares(inputs[starts[i] : starts[i] + step], size)
+            squares = to_squares(inputs[starts[i] : starts[i] + model.batch_size], size)
             return i + 1, found.write(i, shared_features(squares))
 
-        found = tf.TensorArray(
-            tf.float32,
-            tf.size(starts),
-            infer_shape=False,
-            element_shape=shared_features.output_shapes,
-        )
-        _, found = tf.while_loop(
-            lambda i, _: i < tf.size(starts), add, (0, found), parallel_iterations=1
-        )
-        return tf.ensure_shape(found.concat(), shared_features.output_shapes)
+        # It ends in an empty entry, which is the whole answer to an empty request.
+        found = tf.TensorArray(tf.float32, count + 1, infer_shape=False, element_shape=shape)
+        found = found.write(count, tf.zeros((0, model.feature_size)))
+        _, found = tf.while_loop(lambda i, _: i < count, add, (0, found), parallel_iterations=1)
+        return tf.ensure_shape(found.concat(), shape)
 
     shared_features = tf.function(model.features, autograph=False).get_concrete_function(
         tf.TensorSpec([None, size, size, 3], tf.uint8)

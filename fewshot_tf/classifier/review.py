@@ -41,7 +41,7 @@ def review(
     odd = (counts[labels] > 1) & (top > SUSPECT_PROBABILITY) & (top > SUSPECT_ODDS * own)
     suspects = [
         Suspect(images[i], classes[labels[i]], classes[guesses[i]], float(top[i]))
-        for i in sorted(np.flatnonzero(odd), key=lambda i: own[i])
+        for i in sorted(np.flatnonzero(odd).tolist(), key=lambda i: own[i])
     ]
     accuracy = float(recalls.mean()) if len(recalls) else None
     return Review(accuracy, int(counts[counts > 1].sum()), int((counts == 1).sum()), suspects)

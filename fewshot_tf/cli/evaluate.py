@@ -1,7 +1,9 @@
 """Score a model on episodes, or your own classifier on labelled images.
 
-fewshot evaluate --model=runs/omniglot --ways=20 --shots=5 --report=report.html
-fewshot evaluate --model=dinov2_small --support=examples/ --dataset=labelled/
+For example:
+
+  fewshot evaluate --model=runs/omniglot --ways=20 --shots=5 --report=report.html
+  fewshot evaluate --model=dinov2_small --support=examples/ --dataset=labelled/
 """
 
 import dataclasses

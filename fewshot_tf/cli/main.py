@@ -43,11 +43,19 @@ def run(arguments: Sequence[str]) -> int:
             log.error("%s", error)
         except OSError as error:
             log.error("%s", f"{error.filename}: {error.strerror}." if error.filename else error)
-        except MemoryError:
-            log.error("Out of memory. Use smaller images or episodes.")
+        except _exhaustion() as error:
+            cause = str(error).strip().splitlines()[-1:] or ["no detail"]
+            log.error(
+                "Out of memory or disk space (%.200s). Free some, or do less at once.", *cause
+            )
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
     return 1
+
+
+def _exhaustion() -> tuple[type[Exception], ...]:
+    tf = sys.modules.get("tensorflow")  # Only a command that has imported it can meet its error.
+    return (MemoryError, tf.errors.ResourceExhaustedError) if tf else (MemoryError,)
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -80,7 +80,7 @@ def _tell(review: "Review") -> None:
         )
     for suspect in review.suspects[:_SUSPECTS_SHOWN]:
         log.info(
-            f"Possibly mislabelled: {suspect.image} is in {suspect.label}, but looks like "
+            f"Possibly mislabelled: {suspect.image!s} is in {suspect.label}, but looks like "
             f"{suspect.looks_like} ({suspect.probability:.0%})."
         )
     if len(review.suspects) > _SUSPECTS_SHOWN:

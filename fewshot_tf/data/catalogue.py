@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import logging
 import mmap
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from fewshot_tf.data.folders import Classes
 from fewshot_tf.data.images import FORMATS
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.storage import cache_folder
+
+log = logging.getLogger(__name__)
 
 # Vinyals et al. (2016): the first 1,200 characters train, less these alphabets for validation.
 _OMNIGLOT_TRAIN = 1200
@@ -61,7 +64,7 @@ def read_tfds(name: str, split_of: Callable[[int, str], str]) -> dict[str, Class
     import tensorflow_datasets as tfds  # Slow to import, and rarely needed.
 
     builder = _prepared(tfds, name)
-    features = builder.info.features
+    features = dict(builder.info.features.items())
     image_key, label_key = builder.info.supervised_keys or ("image", "label")
     if not (
         isinstance(features.get(image_key), tfds.features.Image)
@@ -99,6 +102,11 @@ def _prepared(tfds: Any, name: str) -> Any:
             "See https://www.tensorflow.org/datasets/catalog for the names."
         ) from None
     if not builder.is_prepared():
+        from tensorflow_datasets.core.download import downloader
+
+        log.info("Downloading %s into %s.", name, builder.data_dir_root)
+        # With its ten retries, TFDS takes over three minutes to report that there is no network.
+        downloader.MAX_RETRIES = 4
         try:
             with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
                 builder.download_and_prepare()

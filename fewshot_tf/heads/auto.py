@@ -70,7 +70,7 @@ class AutoHead(Head):
 
         further = len(views) - 1
         mixes, ridges = np.array(list(itertools.product(MIXES if further else [0.0], RIDGES))).T
-        shares = np.array([[1, *[mix / max(further, 1)] * further] for mix in mixes])
+        shares = np.array([[1.0, *[mix / max(further, 1)] * further] for mix in mixes])
         shares /= shares.sum(axis=1, keepdims=True)  # [candidates, views]
         view_of = np.repeat(np.arange(len(views)), [view.shape[-1] for view in views])
         likeness = 1 - variances[:, 0] * ways / tf.maximum(ways - 1, 1)  # The classes' mean cosine.

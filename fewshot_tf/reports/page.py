@@ -30,6 +30,10 @@ def thumbnail(source: Source) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
+def _percent(share: float, digits: int = 0) -> str:
+    return f"{share:.{digits}%}"
+
+
 def write_page(path: str, template: str, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -40,7 +44,7 @@ def write_page(path: str, template: str, **values: Any) -> None:
     )
     environment.filters |= {
         "thumbnail": thumbnail,
-        "percent": lambda share, digits=0: f"{share:.{digits}%}",
+        "percent": _percent,
         "number": lambda count: f"{count:,.0f}",
         "file_name": lambda source: Path(source).name if isinstance(source, str) else "",
     }

@@ -1,8 +1,9 @@
 """The devices and machines that train together."""
 
+import contextlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -25,6 +26,19 @@ class Cluster:
     @property
     def is_remote(self) -> bool:
         return isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy)
+
+    @contextlib.contextmanager
+    def naming_losses(self) -> Iterator[None]:
+        """Turns the failure of an exchange between machines into a message."""
+        try:
+            yield
+        except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
+            if not self.is_remote:
+                raise
+            raise FewShotError(
+                "Another machine of the cluster has stopped. Start the job again on all of them, "
+                "and it resumes from the last checkpoint."
+            ) from None
 
     def from_chief(self, read: Callable[[], bytes]) -> bytes:
         """Calls `read` on the chief, and gives every machine its result or its refusal."""

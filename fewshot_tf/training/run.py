@@ -53,7 +53,7 @@ def train(
     """
     choose_device()  # Sets the GPUs up, which must come before their first use.
     cluster, folder = cluster or Cluster(), RunFolder(run_dir)
-    with contextlib.ExitStack() as held:
+    with cluster.naming_losses(), contextlib.ExitStack() as held:
 
         def open_folder() -> bytes:
             held.enter_context(folder.claim())

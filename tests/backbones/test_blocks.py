@@ -1,0 +1,50 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from fewshot_tf.backbones import make_backbone
+from fewshot_tf.backbones.blocks import ConvNorm
+from fewshot_tf.config import Config
+from fewshot_tf.devices import PORTABLE
+
+
+@pytest.mark.parametrize(
+    ("size", "channels", "pooling"),
+    [(8, 1, "SAME"), (6, 3, "VALID"), (7, 3, "SAME"), (7, 8, "VALID")],
+)
+@pytest.mark.parametrize("training", [True, False])
+def test_block_is_the_textbook_block(size, channels, pooling, training):
+    random = np.random.default_rng(0)
+    images = tf.constant(random.uniform(0, 2, (5, size, size, channels)), tf.float32)
+    ours = ConvNorm(16, pooling=pooling)
+    textbook = keras.Sequential(
+        [
+            keras.layers.Conv2D(16, 3, padding="same", use_bias=False),
+            keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5),
+            keras.layers.ReLU(),
+            keras.layers.MaxPool2D(padding=pooling.lower()),
+        ]
+    )
+    ours(images), textbook(images)
+    weights = [random.normal(size=weight.shape) for weight in ours.weights]  # Negative scales too.
+    weights[-1] = np.abs(weights[-1])
+    results = []
+    for layer in (ours, textbook):
+        layer.set_weights(weights)
+        with tf.GradientTape() as tape:
+            outputs = layer(images, training=training)
+            loss = tf.reduce_mean(tf.sin(outputs))
+        results.append([outputs, *tape.gradient(loss, layer.trainable_variables), layer.weights[3]])
+    for actual, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4)
+    # Keras tracks the biased variance, and PyTorch and we the unbiased one.
+    np.testing.assert_allclose(ours.variance, textbook.weights[4], rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("size", "pooling", "dim"), [(28, "up", 256), (28, "down", 64), (84, "down", 1600)]
+)
+def test_conv4_has_the_papers_dimensions(size, pooling, dim):
+    backbone = make_backbone(Config(pooling=pooling), PORTABLE)
+    assert backbone.views(tf.zeros((2, size, size, 3)))[0].shape == (2, dim)

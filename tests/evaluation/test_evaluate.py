@@ -1,0 +1,107 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow as tf
+
+from fewshot_tf.config import Shape
+from fewshot_tf.data.folders import read_folder
+from fewshot_tf.data.store import decode_classes
+from fewshot_tf.devices import PORTABLE
+from fewshot_tf.evaluation.scoring import Accuracy, Scorer, in_support_span
+from fewshot_tf.heads import RegressionHead
+from fewshot_tf.loading import open_model
+from fewshot_tf.training.run_folder import RunFolder
+from tests.conftest import draw_folder
+
+
+@pytest.fixture
+def evaluate(fewshot, trained):
+    def evaluate(*flags):
+        done = fewshot("evaluate", f"--model={trained}", "--json", *flags)
+        assert done.status == 0, done.err
+        return json.loads(done.out)
+
+    return evaluate
+
+
+def test_interval_is_the_normal_one_over_episodes():
+    samples = np.random.default_rng(0).uniform(size=600)
+    assert Accuracy.of(samples).ci95 == pytest.approx(1.96 * scipy.stats.sem(samples))
+
+
+@pytest.mark.parametrize("head", ["regression", "prototype", "nulling", "auto"])
+def test_embedding_once_gives_the_answers_of_whole_episodes(trained, drawings, head):
+    model = open_model(trained, head).build(PORTABLE)
+    store = decode_classes(read_folder(str(drawings)), 28, (0, 1, 2, 3))
+    outcome = Scorer(model, store, Shape(10, 2, 3), 4, seed=0)()
+    images = store.gather(outcome.episodes.ravel()).reshape(4, 10, 5, 28, 28, 1)
+    np.testing.assert_array_equal(np.argmax(model(images), -1), outcome.answers.reshape(4, 30))
+
+
+def test_short_coordinates_keep_the_logits_even_for_duplicate_and_blank_examples():
+    random = np.random.default_rng(0)
+    support, query = (random.uniform(size=(1, n, 500)).astype("float32") for n in (6, 4))
+    support[0, 1], support[0, 2] = support[0, 0], 0
+    short = in_support_span(support, query, tf.reduce_sum(query**2, axis=-1))
+    head = RegressionHead()
+    expected = head(support.reshape(1, 3, 2, -1), query)
+    np.testing.assert_allclose(
+        head(tf.reshape(short[0], (1, 3, 2, 7)), short[1]), expected, rtol=1e-3
+    )
+
+
+def test_defaults_repeat_the_runs_own_test(evaluate, trained):
+    result = evaluate()
+    assert result.items() >= RunFolder(trained).result().items()
+    assert (result["head"], result["backbone"], result["transductive"]) == (
+        "regression",
+        "conv4",
+        False,
+    )
+    assert result["classes"] == len(RunFolder(trained).record().classes["test"])
+    assert evaluate("--seed=1")["ci95"] != result["ci95"]
+
+
+def test_other_ways_shots_and_heads(evaluate):
+    result = evaluate(
+        "--dataset=glyphs", "--ways=20", "--shots=7", "--head=nulling", "--episodes=5"
+    )
+    assert (result["ways"], result["shots"], result["head"]) == (20, 7, "nulling")
+    assert result["accuracy"] > 0.5
+
+
+def test_classes_that_the_model_has_seen_are_never_test_classes(evaluate, drawings, tmp_path):
+    grown = draw_folder(shutil.copytree(drawings, tmp_path / "grown"), range(20, 23), 8)
+    assert evaluate(f"--dataset={grown}")["classes"] == evaluate()["classes"] + 3
+
+
+def test_the_text_says_what_the_interval_is(fewshot, trained):
+    out = fewshot("evaluate", f"--model={trained}", "--rotations").out
+    assert "95% interval over 20 episodes of 4 test classes with rotations" in out
+
+
+def test_support_scores_one_classifier_without_its_own_examples(evaluate, tmp_path):
+    support = draw_folder(tmp_path / "support", range(30, 34), 3)
+    labelled = draw_folder(tmp_path / "labelled", range(30, 35), 10)
+    result = evaluate(f"--support={support}", f"--dataset={labelled}")
+    assert (result["ways"], result["shots"], result["queries"]) == (4, 3, 4 * 7)
+    assert result["accuracy"] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--ways=5"], "4 classes, too few for 5 ways"),
+        (["--model=nowhere"], "nowhere does not exist"),
+        (["--head=svm"], "Unknown head"),
+        (["--support=x", "--dataset=y", "--ways=2"], "Leave out --ways"),
+        (["--report=labels.csv"], ".html"),
+    ],
+)
+def test_mistakes(fewshot, trained, flags, cause):
+    done = fewshot("evaluate", f"--model={trained}", *flags)
+    assert (done.status, done.out) == (1, "")
+    assert cause in done.err

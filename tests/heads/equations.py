@@ -1,0 +1,64 @@
+"""The papers' equations for one task, in float64 NumPy, written the slow and literal way."""
+
+import itertools
+
+import numpy as np
+import scipy.linalg
+
+
+def unit(x):
+    return x / np.linalg.norm(x, axis=-1, keepdims=True)
+
+
+def regression(support, query, ridge=1e-3, squared=False, rank=0):
+    """Equation 5, with the whole projector. `support` is a sequence of [shots, dim]."""
+    distances = []
+    for examples in support:
+        s = examples.T
+        if rank:
+            u, values, vt = np.linalg.svd(s, full_matrices=False)
+            s = u[:, :rank] * values[:rank] @ vt[:rank]
+        projector = s @ np.linalg.inv(s.T @ s + ridge * np.eye(s.shape[1])) @ s.T
+        distances.append([np.linalg.norm(e - projector @ e) for e in query])
+    return -(np.array(distances).T ** (2 if squared else 1))
+
+
+def orthogonality(support):
+    """Equation 7."""
+    return sum(
+        np.linalg.norm(a @ b.T) ** 2 / (np.linalg.norm(a) ** 2 * np.linalg.norm(b) ** 2)
+        for a, b in itertools.permutations(support, 2)
+    )
+
+
+def nulling(support, query, references, training, normalize=False, squared=False):
+    """Algorithm 1 with an SVD's null space, and the main paper's assignment at test time."""
+    means = [examples.mean(axis=0) for examples in support]
+    chosen = list(range(len(means)))
+    if not training:
+        chosen = []
+        for mean in means:
+            left = [k for k in range(len(references)) if k not in chosen]
+            chosen.append(min(left, key=lambda k: np.linalg.norm(references[k] - mean)))
+    phi, errors = references[chosen], []
+    for k, mean in enumerate(means):
+        combined = (len(means) - 1) * phi[k] - np.delete(phi, k, axis=0).sum(axis=0)
+        errors.append(unit(combined) - unit(mean) if normalize else combined - mean)
+    m = scipy.linalg.null_space(np.array(errors))
+    distances = np.array([[np.linalg.norm((one - g) @ m) for one in phi] for g in query])
+    return -(distances ** (2 if squared else 1))
+
+
+def nulling_without_references(support, query, length):
+    """The closed form, up to a constant for each query: ridge regression on the unit means."""
+    g = unit(np.array([examples.mean(axis=0) for examples in support]))
+    n = len(g)
+    h, c = np.eye(n) - 1 / n, n / (n - 1)
+    inverse = np.linalg.inv(g @ g.T + c * h)
+    slope = 2 * length * np.sqrt(c) * (h @ inverse @ g @ query.T).T
+    return slope + length**2 * c * np.diag(h @ inverse @ h)
+
+
+def slope(function, point, direction, step=1e-6):
+    """The derivative along a direction, by central differences."""
+    return (function(point + step * direction) - function(point - step * direction)) / (2 * step)

@@ -1,0 +1,217 @@
+import dataclasses
+import errno
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from fewshot_tf.cli.train import RECIPES, read_recipe
+from fewshot_tf.config import Config
+from fewshot_tf.training import loop
+from fewshot_tf.training.run import train
+from fewshot_tf.training.run_folder import RunFolder
+from fewshot_tf.training.schedule import learning_rate
+from tests.conftest import SMALL, as_flags, finish, start
+
+
+@pytest.fixture
+def run(tmp_path):
+    return RunFolder(tmp_path / "run")
+
+
+@pytest.fixture
+def small(fewshot, drawings, run):
+    flags = [f"--dataset={drawings}", f"--run_dir={run.path}", *as_flags(SMALL)]
+    return lambda *more: fewshot("train", *flags, *more)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_default_training_learns_glyphs_quietly(tmp_path):
+    done = finish(
+        start("train", "--episodes=250", "--test_episodes=100", "--val_episodes=50", cwd=tmp_path)
+    )
+    assert done.status == 0, done.err
+    folder = RunFolder(tmp_path / done.out.split("Run folder: ")[1].strip())
+    assert f"{folder.result()['accuracy']:.2%} ±" in done.out
+    assert folder.result()["accuracy"] > 0.9
+    assert folder.history()[0]["val_accuracy"] < 0.75  # Untrained.
+    assert all(
+        line.startswith(("Device: ", "Training", "Episode")) for line in done.err.splitlines()
+    )
+    assert list(folder.logs.glob("events.*"))
+    assert not folder.checkpoint.exists()
+
+
+def test_the_folder_records_all_settings_and_a_division_of_the_classes(trained):
+    stored = json.loads((trained / "config.json").read_text())
+    assert stored["config"].keys() == dataclasses.asdict(Config()).keys()
+    assert sorted(name for split in stored["classes"].values() for name in split) == [
+        f"g{glyph:02}" for glyph in range(20)
+    ]
+
+
+def test_the_best_model_is_kept_not_the_last(small, run, fewshot, monkeypatch):
+    monkeypatch.setattr(loop, "learning_rate", lambda _, episode: 0.003 if episode < 40 else 30.0)
+    small("--episodes=42", "--val_every=20", "--nonormalize", "--head=prototype")
+    scores = [row["val_accuracy"] for row in run.history()]
+    assert scores[-1] < max(scores)
+    again = fewshot("evaluate", f"--model={run.path}", "--split=val", "--json")
+    assert json.loads(again.out)["accuracy"] == pytest.approx(max(scores))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--head=nulling", "--train_ways=8", "--rotations", "--tasks=4"],
+        ["--head=auto", "--precision=float32", "--crop=0.5", "--flip", "--jitter=0.4"],
+        [
+            "--backbone=conv6",
+            "--swap_roles",
+            "--mirrors",
+            "--all_orientations",
+            "--embedding_size=16",
+        ],
+    ],
+)
+def test_variants_train(small, run, flags):
+    assert small(*flags, "--episodes=30", "--val_every=15").status == 0
+    _, early, late = run.history()
+    assert late["episode"] == 30
+    assert late["loss"] < early["loss"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--dataset=no/such/folder"], "no/such/folder"),
+        (["--head=regresion"], "Unknown head 'regresion'"),
+        (["--backbone=vgg"], "Unknown backbone 'vgg'"),
+        (["--ways=9"], "20 classes are too few"),
+        (["--shots=20"], "at most 8 would fit"),
+        (
+            ["--head=nulling", "--pooling=down", "--train_ways=64"],
+            "64 dimensions are too few for 64",
+        ),
+        (["--ways=1"], "--ways must be at least 2"),
+        (["--ways=three"], "--ways"),
+        (["--learning_rate=nan"], "finite"),
+        (["--recipe=fastest"], "fast_omniglot"),
+        (["--shot=1"], "Did you mean --shots?"),
+        (["--freeze"], "pretrained"),
+        (["--queries=10000"], "Images in an episode: 30,006 is above the limit"),
+        (["--tasks=100000"], "Pixels in a training step"),
+        (["--image_size=5000"], "at most 1,024"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing(small, run, flags, cause):
+    done = small(*flags)
+    assert (done.status, done.out) == (1, "")
+    assert cause in done.err
+    assert len(done.err.splitlines()) == 1
+    assert not run.path.exists()
+
+
+def test_a_nan_stops_the_run_and_keeps_the_last_good_model(small, run, fewshot, monkeypatch):
+    monkeypatch.setattr(loop, "learning_rate", lambda _, episode: 1e-3 if episode < 3 else np.inf)
+    done = small()
+    assert done.status == 1
+    assert "NaN" in done.err
+    assert [row["episode"] for row in run.history()] == [0, 3]
+    assert all(np.isfinite(weight).all() for weight in run.weights().values())
+    assert fewshot("evaluate", f"--model={run.path}").status == 0
+
+
+def test_a_finished_run_is_never_overwritten(trained, fewshot):
+    before = contents(trained)
+    same = fewshot("train", f"--run_dir={trained}")
+    assert (same.status, "already finished" in same.err) == (0, True)
+    other = fewshot("train", f"--run_dir={trained}", "--ways=4", "--shots=2", "--head=nulling")
+    assert other.status == 1
+    assert "--ways=4 (it has 3), --head=nulling (it has regression)" in other.err
+    assert contents(trained) == before
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "config.json"])
+def test_a_folder_that_is_not_ours_is_left_alone(small, run, name):
+    run.path.mkdir()
+    (run.path / name).write_text('{"mine": true}')
+    assert "not a run folder" in small().err
+    assert contents(run.path) == {run.path / name: b'{"mine": true}'}
+
+
+def test_a_second_process_is_refused(small, run):
+    with run.claim():
+        assert "Another process" in small().err
+
+
+def test_a_full_disk_leaves_the_previous_state_whole(small, run, drawings, tmp_path, monkeypatch):
+    def fsync(file):
+        if "checkpoint" in file.name and len(run.history()) > 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "checkpoint.npz: No space left" in small().err
+    assert not list(run.path.glob("*.partial"))
+    assert "Resuming at episode 3" in small().err
+    train(tmp_path / "alone", SMALL | {"dataset": str(drawings)})
+    np.testing.assert_equal(run.weights(), RunFolder(tmp_path / "alone").weights())
+
+
+def test_resuming_on_changed_data_is_refused(trained, drawings, fewshot, run, tmp_path):
+    shutil.copytree(trained, run.path)
+    (run.path / "result.json").unlink()
+    shutil.copytree(drawings, tmp_path / "data", ignore=shutil.ignore_patterns("07.png"))
+    record = run.record()
+    moved = dataclasses.replace(record.config, dataset=str(tmp_path / "data"))
+    run.write_record(dataclasses.replace(record, config=moved))
+    assert "have changed" in fewshot("train", f"--run_dir={run.path}").err
+
+
+@pytest.mark.parametrize("head", ["regression", "nulling"])
+def test_the_xla_path_trains_like_the_plain_one(drawings, tmp_path, monkeypatch, head):
+    settings = SMALL | {"dataset": str(drawings), "head": head, "precision": "float32"}
+    histories = []
+    for xla in "01":
+        monkeypatch.setenv("FEWSHOT_XLA", xla)
+        train(tmp_path / xla, settings | {"orthogonality": 0.01, "episodes": 3})
+        histories.append(RunFolder(tmp_path / xla).history()[-1])
+    plain, compiled = histories
+    assert compiled["loss"] == pytest.approx(plain["loss"], rel=0.01)
+    assert compiled["val_accuracy"] == pytest.approx(plain["val_accuracy"], abs=0.02)
+
+
+def test_schedules():
+    step = Config(schedule="step", halve_every=5000, learning_rate=1.0)
+    assert [learning_rate(step, episode) for episode in (0, 4999, 5000, 10000)] == [1, 1, 0.5, 0.25]
+    cosine = Config(episodes=1000, learning_rate=1.0)
+    rates = [learning_rate(cosine, episode) for episode in (0, 30, 500, 999)]
+    assert rates == pytest.approx([1 / 30, 1, 0.5, 0], abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "episodes"),
+    [
+        ("nulling_omniglot_1shot", (60, 1, 7), 30_000),
+        ("nulling_omniglot_5shot", (60, 5, 7), 30_000),
+        ("nulling_mini_1shot", (20, 1, 5), 40_000),
+        ("nulling_mini_5shot", (20, 5, 2), 40_000),
+        ("regression_mini_1shot", (5, 1, 16), 60_000),
+        ("regression_mini_5shot", (5, 5, 16), 60_000),
+    ],
+)
+def test_paper_recipes_train_the_papers_episodes(name, shape, episodes):
+    config = Config(**read_recipe(name))
+    assert (dataclasses.astuple(config.train_shape), config.episodes) == (shape, episodes)
+
+
+def test_flags_win_over_the_recipe(small, run):
+    assert "fast_omniglot" in RECIPES
+    assert small("--recipe=fast_omniglot", "--train_ways=6").status == 0
+    config = run.record().config
+    assert (config.backbone, config.train_ways, config.episodes) == ("conv6", 6, 6)
