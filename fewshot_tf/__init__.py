@@ -11,6 +11,7 @@ __all__ = ["FewShotClassifier"]
 # TensorFlow reads this once, on import. Without oneDNN its CPU convolutions are several times
 # slower, and it is not on by default for every processor.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 
 def __getattr__(name: str) -> Any:

@@ -57,6 +57,11 @@ class Shape:
         way_out = "Lower the ways, shots or queries."
         limits.check("Images in an episode", self.images, limits.EPISODE_IMAGES, way_out)
 
+    def check_episodes(self, episodes: int) -> None:
+        """Refuses to score more of these episodes than memory is sure to hold."""
+        what, way_out = "Images in all scored episodes", "Score fewer or smaller episodes."
+        limits.check(what, episodes * self.images, limits.SCORED_IMAGES, way_out)
+
     @property
     def per_class(self) -> int:
         return self.shots + self.queries
@@ -138,8 +143,8 @@ class Config(Settings):
     precision: str = setting("auto", "The backbone's arithmetic.", choices=PRECISIONS)
 
     val_every: int = setting(500, "Training episodes between validations.", 1)
-    val_episodes: int = setting(600, "Episodes in a validation.", 1, limits.EPISODES_SCORED)
-    test_episodes: int = setting(600, "Episodes in the final test.", 1, limits.EPISODES_SCORED)
+    val_episodes: int = setting(600, "Episodes in a validation.", 1)
+    test_episodes: int = setting(600, "Episodes in the final test.", 1)
 
     @property
     def augments(self) -> bool:

@@ -6,7 +6,7 @@ IMAGE_PIXELS = 256_000_000  # The largest phone cameras take 200 million.
 IMAGE_SIZE = 1024
 EPISODE_IMAGES = 20_000
 STEP_PIXELS = 32_000_000  # Training keeps several hundred bytes of activations for each.
-EPISODES_SCORED = 1_000_000
+SCORED_IMAGES = 100_000_000  # The papers' largest test draws 3 million.
 CLASSES = 10_000
 EXAMPLES_TIMES_CLASSES = 200_000_000  # Calibration holds a few matrices of this size.
 

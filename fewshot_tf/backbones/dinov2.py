@@ -54,9 +54,9 @@ class DinoV2Small(Backbone):
         ]
 
     def call(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
-        pixels = tf.cast(imagenet_standardise(images), self.compute_dtype)
-        tokens = tf.nn.conv2d(pixels, tf.cast(self.patches, self.compute_dtype), PATCH, "VALID")
-        tokens = tf.reshape(tf.cast(tokens, tf.float32), [-1, self.side**2, WIDTH])
+        # In float32, since bfloat16 has too few bits for the texture of a faint image.
+        tokens = tf.nn.conv2d(imagenet_standardise(images), self.patches, PATCH, "VALID")
+        tokens = tf.reshape(tokens, [-1, self.side**2, WIDTH])
         tokens = tf.pad(tokens, [[0, 0], [1, 0], [0, 0]]) + self.positions
         views = []
         for number, weights in enumerate(self.blocks, 1):
@@ -92,7 +92,8 @@ class DinoV2Small(Backbone):
             attention = layer.attention.attention
             parts = [
                 _fold(attention.query_dense, layer.norm1, (WIDTH // HEADS) ** -0.5),
-                _fold(attention.key_dense, layer.norm1),
+                # The softmax ignores the keys' bias, which would only use up bfloat16's bits.
+                [_fold(attention.key_dense, layer.norm1)[0], np.zeros(WIDTH, np.float32)],
                 _fold(attention.value_dense, layer.norm1),
             ]
             matrices = {

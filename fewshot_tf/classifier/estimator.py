@@ -183,9 +183,8 @@ def _sources(images: Any) -> list[Source]:
     """One image, a folder, an array of images, or any iterable of images."""
     if isinstance(images, str | os.PathLike):
         return list(find_images([os.fspath(images)]))
-    is_one = isinstance(images, np.ndarray) and (
-        images.ndim == 2 or (images.ndim == 3 and images.shape[-1] <= 4)
-    )
+    shape = getattr(images, "shape", ())
+    is_one = len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4)
     return list(
         map(_source, [images] if is_one or isinstance(images, Image.Image | bytes) else images)
     )

@@ -98,6 +98,11 @@ def export(
         for function, specs in inputs.items()
     }
     variables = {weight.path: weight.value for weight in model.weights}
+    variables |= {  # A trained head that another has replaced here stays available.
+        name: tf.Variable(value)
+        for name, value in stored.weights.items()
+        if name.startswith("head/") and name not in variables
+    }
     variables |= {ENROLLED + name: variable for name, variable in enrolled.items()}
     # Exports travel, so the trainer's paths stay behind.
     config = stored.record.config

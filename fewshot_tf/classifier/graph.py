@@ -26,7 +26,10 @@ def enrol(
     enrolment, held_out = model.head.enrol_and_check(support)
     firsts = tf.gather(support.embeddings, tf.cumsum(counts, exclusive=True), axis=1)
     expected = _expected_scale(model.head.score(enrolment, firsts)[0], held_out[0], support)
-    scale, _ = fit_scale(held_out, support, expected)
+    fitted, _ = fit_scale(held_out, support, expected)
+    # Where most classes have one example, the held-out examples of the rest speak for too few.
+    voice = tf.minimum(2 * tf.reduce_mean(tf.cast(counts > 1, tf.float64)), 1)
+    scale = expected * (fitted / expected) ** voice
     centres, threshold = _familiar(support.with_embeddings(_directions(model, embeddings)))
     state = enrolment | {"scale": scale, "centres": centres, "threshold": threshold}
     return state, tf.cast(tf.nn.softmax(scale * held_out[0]), tf.float32)

@@ -10,7 +10,6 @@ import dataclasses
 import json
 from typing import Any
 
-from fewshot_tf import limits
 from fewshot_tf.cli.model_flags import ComputeFlags, check_report
 from fewshot_tf.cli.startup import import_tensorflow
 from fewshot_tf.config import SPLITS, setting
@@ -26,9 +25,7 @@ class Flags(ComputeFlags):
     ways: int | None = setting(None, "Classes in an episode. Default: the run's, or 5.", 2)
     shots: int | None = setting(None, "Support images a class. Default: the run's, or 5.", 1)
     queries: int | None = setting(None, "Query images a class. Default: the run's, or 15.", 1)
-    episodes: int | None = setting(
-        None, "Episodes to score. Default: the run's, or 600.", 1, limits.EPISODES_SCORED
-    )
+    episodes: int | None = setting(None, "Episodes to score. Default: the run's, or 600.", 1)
     seed: int = setting(0, "Decides the episodes.", 0, 2**31 - 1)
     rotations: bool | None = setting(None, "Rotations are classes. Default: as in the run.")
     json: bool = setting(False, "Print the result as one JSON object.")

@@ -32,15 +32,14 @@ def log_to_stderr() -> Iterator[None]:
 
 
 def import_tensorflow() -> None:
-    """Imports it without its start-up noise, unless `TF_CPP_MIN_LOG_LEVEL` asks for that.
+    """Imports it without its start-up noise, unless `TF_CPP_MIN_LOG_LEVEL=0` asks for that.
 
     Some of the noise is written before TensorFlow reads that variable, so the stream itself is
     set aside for the while.
     """
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-        return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0" or "tensorflow" in sys.modules:
+        return
     kept = os.dup(2)
     try:
         with open(os.devnull, "wb") as sink:

@@ -46,7 +46,8 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
 
     import_tensorflow()
     from fewshot_tf.training.loop import Interrupted
-    from fewshot_tf.training.run import default_run_dir, train
+    from fewshot_tf.training.run import train
+    from fewshot_tf.training.settings import default_run_dir
 
     run_dir = run_dir or default_run_dir(settings)
     try:

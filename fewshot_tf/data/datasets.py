@@ -55,9 +55,11 @@ def read_dataset(dataset: str) -> dict[str, Classes]:
             for name, split in _SPLIT_NAMES.items()
             if f"{name}.csv" in files
         }
-    # A folder `train` beside `bus` and `car` is a class. A split has company, or subfolders.
+    # `train` may be a class, beside `bus` and `car`. A split has subfolders, and stands alone or
+    # beside other splits.
     named = {_SPLIT_NAMES[name]: folders[name] for name in folders if name in _SPLIT_NAMES}
-    if "train" in named and (len(named) > 1 or len(folders) == 1):
+    nested = "train" in named and any(entry.is_dir() for entry in visible_entries(named["train"]))
+    if nested and (len(named) > 1 or len(folders) == 1):
         return {split: read_folder(folder) for split, folder in named.items()}
     return {UNSPLIT: read_folder(path)}
 

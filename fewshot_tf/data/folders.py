@@ -36,7 +36,8 @@ def walk_images(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[s
 
 def class_name(text: str) -> str:
     """One spelling for accented letters, which macOS stores decomposed, and always valid UTF-8."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
+    valid = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", valid)
 
 
 def read_folder(folder: str) -> Classes:

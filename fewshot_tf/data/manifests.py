@@ -2,13 +2,16 @@
 
 import csv
 import io
+import logging
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fewshot_tf.data.folders import Classes, class_name
 from fewshot_tf.errors import FewShotError, some_of
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = ("filename", "label")
 
@@ -36,7 +39,22 @@ def read_manifest(path: str, image_folder: str) -> Classes:
     classes: Classes = {}
     for file, label in sorted(labels.items()):
         classes.setdefault(label, []).append(file)
+    _warn_of_twins(path, classes)
     return dict(sorted(classes.items()))
+
+
+def _warn_of_twins(path: str, labels: Iterable[str]) -> None:
+    """`Cat` beside `cat` is usually a slip, but `A` beside `a` may be meant, so they stay apart."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+        spellings.setdefault(key, []).append(repr(label))
+    if twins := [" and ".join(same) for same in spellings.values() if len(same) > 1]:
+        log.warning(
+            "In %s, these are different classes: %s. If they are one, spell them alike.",
+            path,
+            some_of(twins),
+        )
 
 
 def _rows(path: str) -> Iterator[tuple[int, str, str]]:

@@ -28,6 +28,7 @@ def evaluate_episodes(
     seed: int,
     rotations: bool,
 ) -> Findings:
+    shape.check_episodes(episodes)
     variants = class_variants(rotations)
     classes = _classes(stored, dataset, split)
     classes = for_episodes(classes, shape, len(variants), f"The {split} split")

@@ -83,10 +83,10 @@ class Scorer:
             self._features = tf.constant(stored_features(self.model, self.store, self._images))
         return self.score(self.model.embed(self._features)[:, : self.model.dim])
 
-    def score(self, embeddings: np.ndarray) -> Outcome:
+    def score(self, table: tf.Tensor) -> Outcome:
+        """`table` has one embedding for each image that the episodes draw."""
         batch = max(1, _VALUES_A_BATCH // (self.shape.images * self.model.dim))
-        table, answers = tf.convert_to_tensor(embeddings), []
-        lengths = tf.einsum("nd,nd->n", table, table)
+        lengths, answers = tf.einsum("nd,nd->n", table, table), []
         with Progress("Scoring", len(self._rows)) as progress:
             for start in range(0, len(self._rows), batch):
                 answers.append(

@@ -200,11 +200,20 @@ class Trainer:
 
 @contextlib.contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM in a list, so that the loop can save before it stops."""
+    """Notes Ctrl-C and SIGTERM in a list, so that the loop can save before it stops.
+
+    A second Ctrl-C stops at once, which costs only the work since the last checkpoint.
+    """
     caught: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
     in_main = threading.current_thread() is threading.main_thread()
     before = {
-        number: signal.signal(number, lambda number, _: caught.append(number))
+        number: signal.signal(number, note)
         for number in ((signal.SIGINT, signal.SIGTERM) if in_main else ())
     }
     try:

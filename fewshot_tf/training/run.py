@@ -2,10 +2,8 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import logging
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from fewshot_tf import limits
 from fewshot_tf.backbones.pretrained import (
-    IMAGE_SIZE,
     PRETRAINED,
-    pretrained_name,
     pretrained_weights,
 )
 from fewshot_tf.config import SPLITS, Config
-from fewshot_tf.data.datasets import NATIVE_SIZES, divide, for_episodes, locate, read_dataset
+from fewshot_tf.data.datasets import divide, for_episodes, read_dataset
 from fewshot_tf.data.folders import Classes
 from fewshot_tf.data.store import ImageStore, class_variants, decode_classes
 from fewshot_tf.devices import Device, choose_device
@@ -31,16 +26,9 @@ from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.cluster import Cluster
 from fewshot_tf.training.loop import Trainer
 from fewshot_tf.training.run_folder import Record, RunFolder
+from fewshot_tf.training.settings import agree, complete
 
 log = logging.getLogger(__name__)
-
-
-def default_run_dir(settings: Mapping[str, Any]) -> Path:
-    """The same settings get the same folder, and so resume; others get another."""
-    config = _complete(settings)
-    digest = hashlib.sha256(repr(sorted(settings.items())).encode() + config.dataset.encode())
-    name = Path(config.dataset.removeprefix("tfds:")).stem
-    return Path("runs", f"{name}-{config.head}-{digest.hexdigest()[:6]}")
 
 
 def train(
@@ -63,57 +51,11 @@ def train(
 
         found = json.loads(cluster.from_chief(open_folder))
         record = Record.from_json(found["record"]) if found else None
-        config = _agree(record.config, settings, folder) if record else _complete(settings)
+        config = agree(record.config, settings, folder) if record else complete(settings)
         if record and found["result"]:
             log.info("%s is already finished. Choose another --run_dir to train anew.", folder.path)
             return found["result"] if cluster.is_chief else {}
         return _train(config, record, folder, cluster)
-
-
-def _complete(settings: Mapping[str, Any]) -> Config:
-    config = Config(**settings)
-    pretrained = pretrained_name(config.backbone)
-    weights = config.backbone if pretrained not in (None, config.backbone) else config.weights
-    if weights and (not pretrained or pretrained_name(weights) != pretrained):
-        raise FewShotError(f"{weights} is not a copy of a pretrained {config.backbone}.")
-    if config.freeze and not pretrained:
-        raise FewShotError(f"--freeze needs a pretrained backbone: {', '.join(PRETRAINED)}.")
-    if config.all_orientations and config.head == "nulling":
-        raise FewShotError("The nulling head's references do not fit --all_orientations.")
-    size = config.image_size or (IMAGE_SIZE if pretrained else NATIVE_SIZES.get(config.dataset, 84))
-    rate = 1e-5 if pretrained and not config.freeze else 1e-3
-    shape = config.train_shape
-    limits.check(
-        "Pixels in a training step",
-        config.tasks * shape.images * size**2,
-        limits.STEP_PIXELS,
-        "Lower --image_size, --tasks or the episode's shape.",
-    )
-    return dataclasses.replace(
-        config,
-        dataset=locate(config.dataset),
-        backbone=pretrained or config.backbone,
-        weights=weights and os.path.abspath(os.path.expanduser(weights)),
-        image_size=size,
-        learning_rate=rate if config.learning_rate is None else config.learning_rate,
-        train_ways=shape.ways,
-        train_queries=shape.queries,
-    )
-
-
-def _agree(stored: Config, settings: Mapping[str, Any], folder: RunFolder) -> Config:
-    asked = _complete(dataclasses.asdict(stored) | dict(settings))
-    differences = [
-        f"--{name}={getattr(asked, name)} (it has {getattr(stored, name)})"
-        for name in settings
-        if getattr(asked, name) != getattr(stored, name)
-    ]
-    if differences:
-        raise FewShotError(
-            f"The run in {folder.path} contradicts {', '.join(differences)}. "
-            "Leave out what differs, or choose another --run_dir."
-        )
-    return stored
 
 
 def _train(
@@ -128,10 +70,6 @@ def _train(
             "--embedding_size, or use `fewshot predict`, which needs no training."
         )
     splits = _splits(config)
-    pretrained = config.backbone in PRETRAINED
-    if pretrained and not cluster.from_chief(lambda: b"resumes" * folder.checkpoint.exists()):
-        weights = pretrained_weights(config.weights or config.backbone, model.image_size)
-        model.restore(weights, backbone_only=True)
     sizes = {
         split: {name: len(images) for name, images in splits[split].items()} for split in SPLITS
     }
@@ -140,6 +78,12 @@ def _train(
             f"The classes or images of {config.dataset} have changed since the run in "
             f"{folder.path} began. Restore them, or choose another --run_dir."
         )
+    pretrained = config.backbone in PRETRAINED
+    # A frozen backbone is used before the checkpoint is read, and so is fetched even to resume.
+    resumes = cluster.from_chief(lambda: b"yes" if folder.checkpoint.exists() else b"")
+    if pretrained and (config.freeze or not resumes):
+        weights = pretrained_weights(config.weights or config.backbone, model.image_size)
+        model.restore(weights, backbone_only=True)
     copies = f", {cluster.replicas} replicas" if cluster.replicas > 1 else ""
     log.info("Device: %s%s.", device, copies)
     log.info(

@@ -12,7 +12,10 @@ from fewshot_tf.backbones.pretrained import PRETRAINED, pretrained_weights
 from fewshot_tf.data.resizing import read_squares
 from fewshot_tf.devices import PORTABLE, choose_device
 from fewshot_tf.loading import open_model
+from fewshot_tf.training import loop
+from fewshot_tf.training.run import train
 from fewshot_tf.training.run_folder import RunFolder
+from fewshot_tf.training.schedule import learning_rate
 from tests.conftest import SMALL, as_flags
 from tests.pictures import PICTURE
 from tests.serving import serve
@@ -112,3 +115,16 @@ def test_real_photographs_from_the_command_to_the_export(default, real_data, tmp
     expected = default.predict_proba(queries)
     for outputs in served.values():
         np.testing.assert_allclose(outputs["probabilities"], expected, atol=0.05)
+
+
+def test_a_frozen_run_resumes_to_the_same_weights(drawings, tmp_path, monkeypatch):
+    settings = SMALL | {"dataset": str(drawings), "backbone": "resnet18", "freeze": True}
+    settings |= {"embedding_size": 8}
+    monkeypatch.setattr(RunFolder, "finish", lambda *_: None)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(loop, "learning_rate", lambda c, e: learning_rate(c, e) / (e < 4))
+        train(tmp_path / "stopped", settings)
+    for name in ("stopped", "alone"):
+        train(tmp_path / name, settings)
+    stopped, alone = (np.load(tmp_path / name / "checkpoint.npz") for name in ("stopped", "alone"))
+    np.testing.assert_array_equal(stopped["projection/kernel"], alone["projection/kernel"])

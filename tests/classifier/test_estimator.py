@@ -37,6 +37,13 @@ def test_probabilities_are_right_about_as_often_as_they_say(any_head, shots, tol
     assert abs(np.mean(gaps)) < tolerance
 
 
+def test_one_large_class_does_not_decide_the_confidence_of_many_lone_ones(classifier):
+    (many, theirs), (lone, labels) = drawn(range(200), [29]), drawn([0], range(30, 70))
+    images, expected = drawn(range(20, 25), range(30, 70))
+    sureness = classifier.fit(many + lone, theirs + labels).predict_proba(images).max(axis=1)
+    assert sureness.mean() == pytest.approx(classifier.score(images, expected), abs=0.15)
+
+
 def test_degenerate_support_sets_give_finite_answers(any_head):
     blank, (first, second), _ = np.zeros((9, 9), np.uint8), *drawn([0], [30, 31])
     for images, labels in (

@@ -62,6 +62,8 @@ def test_every_signature_agrees_with_predict(request, files, tmp_path, head):
         assert outputs["label"] == classifier.predict(queries).tolist()
     loaded = FewShotClassifier.load(tmp_path / "export", "float32")
     np.testing.assert_array_equal(loaded.predict_proba(queries), expected)
+    if head == "auto":  # The run's own head comes along.
+        assert FewShotClassifier(tmp_path / "export", "regression").fit(support).is_fitted
 
 
 @pytest.fixture(scope="module")

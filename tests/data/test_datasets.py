@@ -35,6 +35,7 @@ def test_folders_as_people_have_them(tmp_path):
         "birds/b.jpg",
         "cafe\u0301, 猫/1.txt",
         "train/1.png",
+        "test/1.png",
     ]
     clutter = [
         ".git/a.png",
@@ -48,7 +49,7 @@ def test_folders_as_people_have_them(tmp_path):
         (tmp_path / name).write_bytes(FILES["PNG"][0])
     (tmp_path / "birds/notes.txt").write_text("BMW and other notes")
     (tmp_path / "birds/loop").symlink_to(tmp_path)
-    expected = {"birds": 1, "birds/tit": 2, "café, 猫": 1, "train": 1}
+    expected = {"birds": 1, "birds/tit": 2, "café, 猫": 1, "train": 1, "test": 1}
     assert sizes(read_dataset(str(tmp_path))) == {UNSPLIT: expected}
 
 

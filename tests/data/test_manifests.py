@@ -60,3 +60,9 @@ def test_names_the_fault(read, text, cause):
 def test_another_encoding_is_refused_not_misread(read):
     with pytest.raises(FewShotError, match="CSV UTF-8"):
         read(CLEAN, "cp1252")
+
+
+@pytest.mark.parametrize("twin", ["Cat", "cat.", "ｃａｔ"])
+def test_labels_that_may_be_one_are_named(read, caplog, twin):
+    assert twin in read(CLEAN.replace("007", twin))
+    assert f"'cat' and {twin!r}" in caplog.text

@@ -96,6 +96,7 @@ def test_support_scores_one_classifier_without_its_own_examples(evaluate, tmp_pa
     [
         (["--ways=5"], "4 classes, too few for 5 ways"),
         (["--model=nowhere"], "nowhere does not exist"),
+        (["--episodes=9000000"], "above the limit"),
         (["--head=svm"], "Unknown head"),
         (["--support=x", "--dataset=y", "--ways=2"], "Leave out --ways"),
         (["--report=labels.csv"], ".html"),

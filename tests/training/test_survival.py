@@ -58,7 +58,7 @@ def test_a_run_that_is_stopped_and_killed_ends_like_one_left_alone(settings, tmp
 
 
 TWO_DEVICES = """
-import json, sys
+import json, os, sys
 import fewshot_tf, tensorflow as tf
 cpu, = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -68,7 +68,9 @@ from fewshot_tf.training import cluster, run, run_folder
 folder, settings = sys.argv[1], json.loads(sys.argv[2])
 run_folder.RunFolder.finish = lambda *_: None  # Keeps the checkpoint.
 two = cluster.Cluster(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+os.environ["FEWSHOT_XLA"] = "1"  # As on GPUs.
 run.train(f"{folder}/statistics", settings | {"tasks": 1}, two)
+del os.environ["FEWSHOT_XLA"]
 # Each replica normalises its own batch, so for equal updates the statistics are held fixed.
 call = ConvNorm.call
 ConvNorm.call = lambda self, inputs, training=False: call(self, inputs, False)
