@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside the peers. Run each as `python -m benchmarks.NAME`."""
