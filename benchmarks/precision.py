@@ -23,7 +23,7 @@ from fewshot_tf.training.loop import Trainer
 from fewshot_tf.training.run_folder import RunFolder
 
 SHORT = {"train_ways": 20, "train_queries": 3, "episodes": 600, "schedule": "cosine"}
-SEEDS = range(3)
+SEEDS = range(8)
 
 
 def main(data: Path) -> None:

@@ -60,12 +60,12 @@ class ConvNorm(keras.layers.Layer):
         _, height, width, channels = inputs.shape
         thin = channels <= 3 and self.kernel_size == 3 and self.stride == 1
         if not (training and self.trainable):
-            outputs = self._folded(inputs, self.mean, self.variance)
+            outputs = self._folded(inputs, self.mean, self.variance, tf.nn.bias_add)
         elif thin and height % 2 == width % 2 == 0:
             mean, variance = _moments_from_input(tf.cast(inputs, tf.float32), self.kernel)
             count = tf.cast(tf.size(inputs) // channels, tf.float32)
             self._track(mean, variance * count / (count - 1))
-            outputs = self._folded(inputs, mean, variance)
+            outputs = self._folded(inputs, mean, variance, trainable_bias_add)
         else:  # Keras's own layer is not fused, and several times slower on a CPU.
             outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
                 self._convolve(inputs, self.kernel), self.gamma, self.beta, epsilon=EPSILON
@@ -74,10 +74,12 @@ class ConvNorm(keras.layers.Layer):
             outputs = self._pool(outputs)
         return tf.nn.relu(outputs) if self.relu else outputs
 
-    def _folded(self, inputs: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    def _folded(
+        self, inputs: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, add_bias: Any
+    ) -> tf.Tensor:
         scale = self.gamma * tf.math.rsqrt(variance + EPSILON)
         bias = tf.cast(self.beta - mean * scale, self.compute_dtype)
-        return tf.nn.bias_add(self._pool(self._convolve(inputs, self.kernel * scale)), bias)
+        return add_bias(self._pool(self._convolve(inputs, self.kernel * scale)), bias)
 
     def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         inputs, kernel = tf.cast(inputs, self.compute_dtype), tf.cast(kernel, self.compute_dtype)
@@ -93,6 +95,17 @@ class ConvNorm(keras.layers.Layer):
     def _track(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
         for running, value in ((self.mean, mean), (self.variance, variance)):
             running.assign(MOMENTUM * running + (1 - MOMENTUM) * value)
+
+
+@tf.custom_gradient
+def trainable_bias_add(values: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    """`tf.nn.bias_add`, whose own gradient is summed in bfloat16 on a CPU, and is mostly noise."""
+
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = tf.reshape(upstream, [-1, bias.shape[0]])  # A product is summed in float32.
+        return upstream, (tf.ones([1, tf.shape(rows)[0]], rows.dtype) @ rows)[0]
+
+    return tf.nn.bias_add(values, bias), gradient
 
 
 def _moments_from_input(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

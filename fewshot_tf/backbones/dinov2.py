@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.backbones.base import Backbone, imagenet_standardise
+from fewshot_tf.backbones.blocks import trainable_bias_add
 from fewshot_tf.config import Config
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError
@@ -58,11 +59,12 @@ class DinoV2Small(Backbone):
         tokens = tf.nn.conv2d(imagenet_standardise(images), self.patches, PATCH, "VALID")
         tokens = tf.reshape(tokens, [-1, self.side**2, WIDTH])
         tokens = tf.pad(tokens, [[0, 0], [1, 0], [0, 0]]) + self.positions
-        views = []
+        views, learns = [], training and self.trainable
+        add_bias = trainable_bias_add if learns else tf.nn.bias_add
         for number, weights in enumerate(self.blocks, 1):
-            block = functools.partial(_block, class_token_only=number == BLOCKS)
+            block = functools.partial(_block, add_bias=add_bias, class_token_only=number == BLOCKS)
             # Kept for the gradient, a training episode's activations would take over 10 GB.
-            block = tf.recompute_grad(block) if training and self.trainable else block
+            block = tf.recompute_grad(block) if learns else block
             tokens = block(tokens, *(tf.cast(weight, self.compute_dtype) for weight in weights))
             if number in VIEWS:
                 mean, variance = tf.nn.moments(_normalise(tokens[:, 1:]), axes=[1])
@@ -121,14 +123,16 @@ def _normalise(tokens: tf.Tensor) -> tf.Tensor:
     return centred * tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + 1e-6)
 
 
-def _block(tokens: tf.Tensor, *weights: tf.Tensor, class_token_only: bool) -> tf.Tensor:
+def _block(
+    tokens: tf.Tensor, *weights: tf.Tensor, add_bias: Any, class_token_only: bool
+) -> tf.Tensor:
     """From `[batch, tokens, width]` to the same, or to the first token alone."""
     attend, merge, widen, narrow = zip(weights[::2], weights[1::2], strict=True)
 
     def dense(inputs: tf.Tensor, matrix: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         kernel, bias = matrix
         rows = tf.reshape(tf.cast(inputs, kernel.dtype), [-1, kernel.shape[0]])
-        return tf.nn.bias_add(rows @ kernel, bias)
+        return add_bias(rows @ kernel, bias)
 
     mixed = tf.reshape(
         dense(_normalise(tokens), attend), [-1, tokens.shape[1], 3, HEADS, WIDTH // HEADS]

@@ -48,3 +48,17 @@ def test_block_is_the_textbook_block(size, channels, pooling, training):
 def test_conv4_has_the_papers_dimensions(size, pooling, dim):
     backbone = make_backbone(Config(pooling=pooling), PORTABLE)
     assert backbone.views(tf.zeros((2, size, size, 3)))[0].shape == (2, dim)
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_gradients_in_bfloat16_are_summed_in_float32(channels):
+    """Summed in bfloat16, the thousands of terms here would be off by most of their total."""
+    images = tf.constant(np.random.default_rng(0).normal(size=(64, 28, 28, channels)), tf.float32)
+    gradients = []
+    for policy in ("float32", "mixed_bfloat16"):
+        keras.utils.set_random_seed(0)
+        block = ConvNorm(8, pooling="SAME", dtype=policy)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(tf.cast(block(images, training=True), tf.float32)))
+        gradients.append(tape.gradient(loss, [block.gamma, block.beta]))
+    np.testing.assert_allclose(gradients[1], gradients[0], rtol=0.02)
