@@ -99,7 +99,9 @@ def trained(tmp_path_factory, drawings):
     from fewshot_tf.training.run import train
 
     run = tmp_path_factory.mktemp("trained") / "run"
-    train(run, SMALL | {"dataset": str(drawings), "episodes": 150, "val_every": 50})
+    settings = {"dataset": str(drawings), "episodes": 300, "val_every": 150}
+    settings |= {"train_ways": 12, "mirrors": True, "distort": 1.5, "learning_rate": 0.003}
+    train(run, SMALL | settings)
     return run
 
 

@@ -183,7 +183,7 @@ def _sources(images: Any) -> list[Source]:
     """One image, a folder, an array of images, or any iterable of images."""
     if isinstance(images, str | os.PathLike):
         return list(find_images([os.fspath(images)]))
-    shape = getattr(images, "shape", ())
+    shape: Sequence[int] = getattr(images, "shape", ())
     is_one = len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4)
     return list(
         map(_source, [images] if is_one or isinstance(images, Image.Image | bytes) else images)

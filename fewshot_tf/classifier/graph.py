@@ -8,9 +8,9 @@ from fewshot_tf.heads.held_out import ABSENT, fit_scale
 from fewshot_tf.heads.support import Support
 from fewshot_tf.model import FewShotModel
 
-# Before any example is held out, the logits are scaled so that an example beats the other classes
-# by this much, or so that wrong classes' logits deviate by this much.
-OWN_MARGIN = 10.0
+# Before any example is held out, the logits are scaled so that an example beats the runner-up
+# by at least this much, and the logits of wrong classes deviate by at least this much.
+OWN_MARGIN = 7.5
 WRONG_DEVIATION = 1.3
 # The share of the classes' own images that may be taken for strangers.
 REJECTED_SHARE = 0.07
@@ -48,22 +48,22 @@ def answer(
 def _expected_scale(own_logits: tf.Tensor, held_out: tf.Tensor, support: Support) -> tf.Tensor:
     """A factor for the logits that needs no second example of any class.
 
-    Even at one shot, each example shows how the logits of wrong classes vary, which is the noise
-    that a right class must beat. With few classes that is a poor estimate, and gives way to the
-    margin by which each class's first example recognises itself, `own_logits`.
+    The first cue is the margin by which each class's first example beats the runner-up in
+    `own_logits`. Where classes lie far apart, a query's margin is much smaller than that, and the
+    second cue raises the factor: how little the logits of wrong classes vary, which is the noise
+    that a right class must beat. It counts as far as there are classes to estimate it from.
     """
-    ways = tf.cast(support.ways, tf.float64)
-    margin = (tf.linalg.trace(own_logits) - tf.reduce_sum(own_logits) / ways) / (ways - 1)
+    best, second = tf.unstack(tf.math.top_k(own_logits, 2).values, 2, axis=-1)
+    margin = tf.maximum(tf.reduce_mean(best - second), 1e-6)
     wrong = tf.one_hot(support.labels, support.ways, False, True) & (held_out > ABSENT / 2)
     wrong = tf.cast(wrong, tf.float64)
     count = tf.reduce_sum(wrong, axis=1, keepdims=True)
     mean = tf.math.divide_no_nan(tf.reduce_sum(wrong * held_out, axis=1, keepdims=True), count)
     freedom = tf.reduce_sum(tf.maximum(count - 1, 0))
     variance = tf.math.divide_no_nan(tf.reduce_sum(tf.square(wrong * (held_out - mean))), freedom)
-    margin = tf.maximum(margin, 1e-6)
-    deviation = tf.maximum(tf.sqrt(variance), margin / 50)
-    trust = freedom / (freedom + 10)
-    return (WRONG_DEVIATION / deviation) ** trust * (OWN_MARGIN / margin) ** (1 - trust)
+    by_margin = OWN_MARGIN / margin
+    by_deviation = WRONG_DEVIATION / tf.maximum(tf.sqrt(variance), margin / 50)
+    return by_margin * tf.maximum(by_deviation / by_margin, 1) ** (freedom / (freedom + 10))
 
 
 def _directions(model: FewShotModel, embeddings: tf.Tensor) -> tf.Tensor:

@@ -25,7 +25,7 @@ def classifier(trained):
     return FewShotClassifier(trained, head="auto")
 
 
-@pytest.mark.parametrize(("shots", "tolerance"), [(1, 0.2), (5, 0.08)])
+@pytest.mark.parametrize(("shots", "tolerance"), [(1, 0.15), (5, 0.08)])
 def test_probabilities_are_right_about_as_often_as_they_say(any_head, shots, tolerance):
     gaps = []
     for first in (30, 40, 50, 60):

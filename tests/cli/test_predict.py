@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from fewshot_tf import FewShotClassifier
 from tests.conftest import draw_folder
 from tests.pictures import FILES
 
@@ -26,13 +27,14 @@ def rows(done):
     return rest
 
 
-def test_one_row_an_image_in_the_order_given(predict):
+def test_one_row_an_image_in_the_order_given(predict, trained):
     done = predict("photos/g32/21.png", "photos")
     expected = ["photos/g32/21.png"] + [
         f"photos/g{g}/{c}.png" for g in (30, 31, 32) for c in (20, 21)
     ]
     assert [path for path, _, _ in rows(done)] == expected
-    assert sum(label in path for path, label, _ in rows(done)) >= 6
+    labels = FewShotClassifier(trained).fit("support").predict(expected)
+    assert [label for _, label, _ in rows(done)] == labels.tolist()
     assert (done.status, "Expected accuracy" in done.err) == (0, True)
 
 

@@ -56,8 +56,16 @@ def test_the_folder_records_all_settings_and_a_division_of_the_classes(trained):
 
 
 def test_the_best_model_is_kept_not_the_last(small, run, fewshot, monkeypatch):
-    monkeypatch.setattr(loop, "learning_rate", lambda _, episode: 0.003 if episode < 40 else 30.0)
-    small("--episodes=42", "--val_every=20", "--nonormalize", "--head=prototype")
+    validate = loop.Trainer._validate
+
+    def ruin_at_the_end(trainer):
+        if trainer.position.episode == SMALL["episodes"]:
+            kernel = trainer.model.backbone.blocks[0].kernel
+            kernel.assign(0 * kernel)
+        validate(trainer)
+
+    monkeypatch.setattr(loop.Trainer, "_validate", ruin_at_the_end)
+    small()
     scores = [row["val_accuracy"] for row in run.history()]
     assert scores[-1] < max(scores)
     again = fewshot("evaluate", f"--model={run.path}", "--split=val", "--json")
