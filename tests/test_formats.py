@@ -1,0 +1,61 @@
+"""What earlier releases stored must open in this one. See `fixtures/README.md`."""
+
+import json
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+
+from fewshot_tf import FewShotClassifier, export_folder
+from fewshot_tf.errors import FewShotError
+from fewshot_tf.training import run_folder
+from fewshot_tf.training.run_folder import RunFolder
+from tests.conftest import ROOT
+
+ARCHIVES = sorted((ROOT / "tests/fixtures").glob("format_*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_the_current_format_has_a_fixture():
+    version = max(run_folder.FORMAT_VERSION, export_folder.FORMAT_VERSION)
+    assert f"format_{version}.tar.xz" in [path.name for path in ARCHIVES]
+
+
+def test_a_finished_run_repeats_its_result(stored, fewshot):
+    done = fewshot("evaluate", f"--model={stored / 'run'}", "--json")
+    expected = RunFolder(stored / "run").result()["accuracy"]
+    assert json.loads(done.out)["accuracy"] == pytest.approx(expected, abs=0.01)
+    assert len(RunFolder(stored / "run").history()) > 1
+
+
+def test_an_unfinished_run_resumes(stored, fewshot):
+    done = fewshot("train", f"--run_dir={stored / 'unfinished'}")
+    assert (done.status, "Resuming at episode" in done.err) == (0, True)
+    expected = RunFolder(stored / "run").result()["accuracy"]
+    assert RunFolder(stored / "unfinished").result()["accuracy"] == pytest.approx(
+        expected, abs=0.03
+    )
+
+
+def test_exports_give_the_answers_that_they_gave(stored):
+    expected = json.loads((stored / "probabilities.json").read_text())
+    assert len(expected) > 1
+    for name, probabilities in expected.items():
+        classifier = FewShotClassifier.load(stored / name, "float32")
+        np.testing.assert_allclose(
+            classifier.predict_proba(stored / "queries"), probabilities, atol=1e-3
+        )
+
+
+def test_a_newer_format_is_refused(trained, tmp_path):
+    path = shutil.copytree(trained, tmp_path / "run") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(FewShotError, match="newer fewshot"):
+        FewShotClassifier(path.parent)
