@@ -75,6 +75,20 @@ def test_paths_images_and_arrays_are_the_same(classifier, tmp_path):
     assert classifier.predict([]).shape == (0,)
 
 
+def test_many_queries_are_worked_through_in_chunks(classifier):
+    opened = []
+
+    class Counted:
+        def open(self):
+            opened.append(self)
+            return Drawing(30, 9).open()
+
+    answers = classifier.fit(*drawn([0])).answers([Counted()] * 100_000)
+    assert next(answers).probabilities.shape == (8,)
+    answers.close()
+    assert len(opened) < 3000
+
+
 def test_nothing_is_retraced(classifier):
     for shots in (1, 2, 3):
         classifier.fit(*drawn(range(shots), range(2 + shots))).predict(drawn(range(shots))[0])
