@@ -62,7 +62,7 @@ def whole_loop(config: Config, train: ImageStore, val: ImageStore, episodes: int
 def peer_steps(config: Config, train: ImageStore) -> list[float]:
     episodes = training_episodes(train, config).take(PEER_EPISODES)
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
-        np.save(file.name, np.concatenate([images for images, _ in episodes]))
+        np.save(file.name, np.concatenate([images for images, *_ in episodes]))
         return [
             run_peer("easyfsl_training.py", file.name, config.shots, config.pooling, tuned, env=env)
             for tuned, env in ((False, {}), (True, {}), (True, KEEP_MEMORY))

@@ -8,6 +8,7 @@ from fewshot_tf import limits
 from fewshot_tf.errors import FewShotError
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+HEAD_NAMES = "regression, nulling, prototype, matching, relation, r2d2, maml or auto"
 SPLITS = ("train", "val", "test")
 
 
@@ -98,18 +99,24 @@ class Config(Settings):
         False, "Each image of a training episode takes a turn as support, at no cost in embedding."
     )
 
-    backbone: str = setting("conv4", "conv4, conv6, or the pretrained resnet18 or dinov2_small.")
+    backbone: str = setting(
+        "conv4",
+        "conv4, conv6, conv8, resnet10, resnet12, or pretrained resnet18 or dinov2_small. auto "
+        "picks it and the episodes to suit the images, as for a folder with no other flags.",
+    )
     weights: str | None = setting(
         None, "A local copy of the pretrained backbone's repository. --backbone takes one too."
     )
+    start_from: str | None = setting(None, "A run folder whose backbone's weights to start from.")
     freeze: bool = setting(False, "Keep the backbone as it is, and train only what follows it.")
     pooling: str = setting("up", "How conv4's pooling rounds odd sizes.", choices=("up", "down"))
     embedding_size: int = setting(0, "Project embeddings to this many dimensions; 0 does not.", 0)
+    adapter: bool = setting(False, "Learn a linear map of embeddings that starts as the identity.")
     all_orientations: bool = setting(
         False, "Outside training, join an image's embeddings in all eight turns and mirror images."
     )
 
-    head: str = setting("regression", "regression, nulling, prototype or auto.")
+    head: str = setting("regression", f"{HEAD_NAMES}.")
     squared: bool = setting(True, "Logits are minus the squared distance, not minus the distance.")
     normalize: bool = setting(
         True,
@@ -119,7 +126,14 @@ class Config(Settings):
     ridge: float = setting(1e-3, "regression: the least-squares regulariser, lambda 1.", 0)
     orthogonality: float = setting(0.0, "regression: weight of the subspace loss, lambda 2.", 0)
     rank: int = setting(0, "regression: most dimensions of a class's subspace; 0 keeps all.", 0)
+    first_order: bool = setting(False, "maml: leave out the second derivatives.")
+    whole_class: float = setting(
+        0.0, "The share of the loss that comes from a classifier over all training classes.", 0, 1
+    )
 
+    train_sizes: str = setting(
+        "", "Sides that training crops grow through, for equal shares of the run, such as 48,64,80."
+    )
     crop: float = setting(1.0, "Least share of an image's area that a random crop keeps.", 0.01, 1)
     jitter: float = setting(0.0, "Random change of brightness, contrast and saturation.", 0, 1)
     flip: bool = setting(False, "Mirror half of the training images.")
@@ -128,9 +142,12 @@ class Config(Settings):
 
     episodes: int = setting(2000, "Episodes to train on.", 0)
     tasks: int = setting(1, "Episodes in one step, on each device.", 1)
+    optimizer: str = setting(
+        "adam", "muon orthogonalises the updates of convolutions.", choices=("adam", "muon")
+    )
     learning_rate: float | None = setting(
         None,
-        "Adam's learning rate. Default: 0.001, or 0.00001 to fine-tune a pretrained backbone.",
+        "The learning rate. Default: 0.001, or 0.00001 to fine-tune a pretrained backbone.",
         0,
     )
     weight_decay: float = setting(0.0, "Decoupled weight decay, as in AdamW.", 0)
@@ -145,10 +162,26 @@ class Config(Settings):
     val_every: int = setting(500, "Training episodes between validations.", 1)
     val_episodes: int = setting(600, "Episodes in a validation.", 1)
     test_episodes: int = setting(600, "Episodes in the final test.", 1)
+    baseline: bool = setting(False, "Also score dinov2_small on those episodes, with no training.")
+
+    @property
+    def crops(self) -> bool:
+        return self.crop < 1 or self.flip or bool(self.train_sizes)
 
     @property
     def augments(self) -> bool:
-        return self.crop < 1 or self.flip or self.jitter > 0 or self.distort > 0
+        return self.crops or self.jitter > 0 or self.distort > 0
+
+    @property
+    def sizes(self) -> list[int]:
+        """`train_sizes`, as numbers."""
+        sizes = [size.strip() for size in self.train_sizes.split(",") if size.strip()]
+        if not all(size.isdecimal() and 16 <= int(size) <= limits.IMAGE_SIZE for size in sizes):
+            raise FewShotError(
+                f"--train_sizes takes sides from 16 to {limits.IMAGE_SIZE:,} with commas between "
+                f"them, not {self.train_sizes!r}."
+            )
+        return list(map(int, sizes))
 
     @property
     def shape(self) -> Shape:

@@ -17,7 +17,8 @@ from fewshot_tf.config import Config
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.export_folder import Export, read_export
-from fewshot_tf.heads import make_head
+from fewshot_tf.heads import head_class
+from fewshot_tf.maml_model import make_model
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.run_folder import Record, RunFolder
 
@@ -34,12 +35,26 @@ class StoredModel:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     export: Export | None = None
 
+    def __post_init__(self) -> None:
+        if head_class(self.head).needs_training and self.head != self.record.config.head:
+            raise FewShotError(
+                f"The {self.head} head has learned weights, which this model lacks. Train a model "
+                f"with --head={self.head}, or choose another head."
+            )
+
     @property
     def is_trained(self) -> bool:
         return bool(self.record.classes)
 
+    def require_embeddings(self, purpose: str) -> None:
+        if self.head == "maml":
+            raise FewShotError(
+                f"The maml head cannot {purpose}, since it trains the network anew on each support "
+                "set. Use this model with another head, such as --head=regression."
+            )
+
     def build(self, device: Device) -> FewShotModel:
-        model = FewShotModel(self.record.config, self.record.channels, device, self.head)
+        model = make_model(self.record.config, self.record.channels, device, self.head)
         model.restore(self.weights)
         return model
 
@@ -47,7 +62,7 @@ class StoredModel:
 def open_model(name: str | Path, head: str | None = None) -> StoredModel:
     """Reads a model's files. `head` replaces its own head."""
     if head is not None:
-        make_head(head)  # A mistyped name need not wait for a download.
+        head_class(head)  # A mistyped name need not wait for a download.
     folder = Path(name).expanduser()
     if str(name) not in PRETRAINED:
         run = RunFolder(folder)

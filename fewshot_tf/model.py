@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,7 +13,7 @@ from fewshot_tf.config import Config
 from fewshot_tf.data.augment import LUMA
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError
-from fewshot_tf.heads import make_head
+from fewshot_tf.heads import head_class, make_head
 
 
 class FewShotModel(keras.Model):
@@ -22,10 +23,16 @@ class FewShotModel(keras.Model):
         config: The settings, with `image_size` decided.
         channels: 1 for a model of grey images, or 3.
         head: Another head than the configured one, which then has its default options.
+        classes: The training classes, if the model is to be trained with `config.whole_class`.
     """
 
     def __init__(
-        self, config: Config, channels: int, device: Device, head: str | None = None
+        self,
+        config: Config,
+        channels: int,
+        device: Device,
+        head: str | None = None,
+        classes: int = 0,
     ) -> None:
         super().__init__(name="model", dtype="float32")
         assert config.image_size is not None
@@ -33,22 +40,35 @@ class FewShotModel(keras.Model):
         self.image_size = config.image_size
         self.head_name = head or config.head
         self.backbone = make_backbone(config, device)
-        views = self.backbone.views(tf.zeros((1, self.image_size, self.image_size, channels)))
+        blank = tf.zeros((1, self.image_size, self.image_size, channels))
+        options: dict[str, Any] = {"dtype": self.backbone.dtype_policy}
+        if "map_size" in head_class(self.head_name).options() and not config.embedding_size:
+            options["map_size"] = self.backbone.keep_maps(blank)
+        views = self.backbone.views(blank)
         self.backbone.trainable = not config.freeze
         self._first_size = views[0].shape[-1]
         self.projection = None
         if config.embedding_size:
-            self.projection = keras.layers.Dense(
-                config.embedding_size, use_bias=False, dtype="float32", name="projection"
-            )
+            self.projection = _linear(config.embedding_size, "projection")
             views = [self.projection(views[0])]
+        self.adapters = [
+            _linear(view.shape[-1], f"adapter{i}", "zeros")
+            for i, view in enumerate(views if config.adapter else ())
+        ]
+        for adapter, view in zip(self.adapters, views, strict=False):
+            adapter(view)
+        self.classifier = None
+        if config.whole_class and classes:
+            self.classifier = _linear(classes, "classifier")
+            self.classifier(views[0])
         self.view_sizes = tuple(view.shape[-1] for view in views)
         self.feature_size = self._first_size if config.embedding_size else sum(self.view_sizes)
         if config.all_orientations:
             self.view_sizes, self.feature_size = (8 * self.view_sizes[0],), 8 * self._first_size
 
-        options = dataclasses.asdict(config) | {"num_references": config.train_shape.ways}
-        options = options if self.head_name == config.head else {}
+        if self.head_name == config.head:
+            options |= dataclasses.asdict(config) | {"learned": True}
+            options |= dict.fromkeys(("num_references", "train_ways"), config.train_shape.ways)
         self.head = make_head(self.head_name, view_sizes=self.view_sizes, **options)
         self.dim = sum(self.view_sizes[: None if "view_sizes" in self.head.options() else 1])
         self.head.build((None, None, None, self.dim))
@@ -80,13 +100,16 @@ class FewShotModel(keras.Model):
             raise FloatingPointError("The model's embeddings are not finite.")
         return features
 
-    def features(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """The backbone's joined views of `[batch, size, size, 1 or 3]`, with values up to 255."""
+    def pixels(self, images: tf.Tensor) -> tf.Tensor:
+        """From `[batch, size, size, 1 or 3]` with values up to 255 to what the backbone takes."""
         images = tf.cast(images, tf.float32) * (1 / 255)
         if images.shape[-1] > self.channels:
-            images = tf.reduce_sum(images * LUMA, axis=-1, keepdims=True)
-        elif images.shape[-1] < self.channels:
-            images = tf.tile(images, [1, 1, 1, 3])
+            return tf.reduce_sum(images * LUMA, axis=-1, keepdims=True)
+        return tf.tile(images, [1, 1, 1, 3]) if images.shape[-1] < self.channels else images
+
+    def features(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """The backbone's joined views of each image."""
+        images = self.pixels(images)
         if self.config.all_orientations and not training:
             # A network that has learned every orientation is an ensemble of eight.
             turns = [tf.image.rot90(images, turn) for turn in range(4)]
@@ -98,6 +121,9 @@ class FewShotModel(keras.Model):
 
     def embed(self, features: tf.Tensor) -> tf.Tensor:
         """From `[batch, features]` to the joined views of `view_sizes`. The head takes `dim`."""
+        if self.adapters:
+            views = zip(self.adapters, tf.split(features, self.view_sizes, axis=1), strict=True)
+            return tf.concat([view + adapter(view) for adapter, view in views], axis=1)
         if self.projection is None:
             return features
         size = features.shape[-1] // self._first_size * self.config.embedding_size
@@ -108,25 +134,30 @@ class FewShotModel(keras.Model):
 
         A frozen backbone's episodes may hold each image's `features` in its place.
         """
+        return self._logits(self._embed_episodes(episodes, training), training)
+
+    def _embed_episodes(self, episodes: tf.Tensor, training: bool) -> tf.Tensor:
         flat = tf.reshape(episodes, (-1, *episodes.shape[3:]))
         embeddings = self.embed(flat if len(flat.shape) == 2 else self.features(flat, training))
-        embeddings = embeddings[:, : self.dim]
-        embeddings = tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
+        return tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
+
+    def _logits(self, embeddings: tf.Tensor, training: bool) -> tf.Tensor:
+        embeddings = embeddings[..., : self.dim]
         if training and self.config.swap_roles:  # Each turn is a further task for the head.
-            turns = range(0, episodes.shape[2], self.config.shots)
+            turns = range(0, embeddings.shape[2], self.config.shots)
             embeddings = tf.concat([tf.roll(embeddings, -turn, axis=2) for turn in turns], axis=0)
         (_, ways, per_class, dim), shots = embeddings.shape, self.config.shots
         query = tf.reshape(embeddings[:, :, shots:], [-1, ways * (per_class - shots), dim])
         return self.head(embeddings[:, :, :shots], query, training=training)
 
-    def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
         """One update. Loss, accuracy and gradients are weighted to be summed over replicas."""
         gradients, logs = self._gradients(*data)
         self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
         return logs
 
     def _compute_gradients(
-        self, images: tf.Tensor, weights: tf.Tensor
+        self, images: tf.Tensor, classes: tf.Tensor, weights: tf.Tensor
     ) -> tuple[list[tf.Tensor], dict[str, tf.Tensor]]:
         """Apart from the update, so that XLA can compile it without the replicas' exchange."""
 
@@ -134,15 +165,28 @@ class FewShotModel(keras.Model):
             by_task = tf.reshape(values, [-1, tf.size(weights), values.shape[-1]])
             return tf.reduce_sum(weights * tf.reduce_mean(by_task, axis=[0, 2]))
 
+        def judge(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+            """Loss and accuracy, for rows of logits that have each label in turn."""
+            labels = tf.repeat(labels, logits.shape[1] // labels.shape[-1], axis=-1)
+            labels = tf.broadcast_to(labels, tf.shape(logits)[:2])
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+            right = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
+            return tf.stack([weighted(losses), weighted(tf.cast(right, tf.float32))])
+
+        share, outcome = self.config.whole_class, tf.zeros(2)
         with tf.GradientTape() as tape:
-            logits = self(images, training=True)
-            _, queries, ways = logits.shape
-            labels = tf.broadcast_to(tf.range(queries) // (queries // ways), tf.shape(logits)[:2])
-            loss = weighted(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-            loss += tf.reduce_sum(weights) * sum(self.losses)
-        right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == labels, tf.float32)
-        gradients = tape.gradient(loss, self.trainable_variables)
-        return gradients, {"loss": loss, "accuracy": weighted(right)}
+            embeddings = self._embed_episodes(images, training=True)
+            if share < 1:
+                logits = self._logits(embeddings, training=True)
+                outcome += (1 - share) * judge(logits, tf.range(logits.shape[-1]))
+                outcome += tf.stack([tf.reduce_sum(weights) * sum(self.head.losses), 0.0])
+            if self.classifier is not None:
+                rows = embeddings[..., : self.classifier.kernel.shape[0]]
+                rows = tf.reshape(rows, [-1, self.config.train_shape.images, rows.shape[-1]])
+                outcome += share * judge(self.classifier(rows), classes)
+            loss, accuracy = tf.unstack(outcome)
+        gradients = tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
+        return gradients, {"loss": loss, "accuracy": accuracy}
 
     def named_weights(self) -> dict[str, np.ndarray]:
         """The weights under the names that run folders store them by."""
@@ -154,3 +198,9 @@ class FewShotModel(keras.Model):
             if weight.path not in stored or stored[weight.path].shape != weight.shape:
                 raise FewShotError(f"The stored weights do not fit the model at {weight.path}.")
             weight.assign(stored[weight.path])
+
+
+def _linear(size: int, name: str, start: str = "glorot_uniform") -> keras.layers.Dense:
+    return keras.layers.Dense(
+        size, use_bias=False, kernel_initializer=start, dtype="float32", name=name
+    )

@@ -13,17 +13,23 @@ from fewshot_tf.devices import Device
 class Backbone(keras.layers.Layer):
     """Images `[batch, size, size, channels]`, from 0 to 1, to feature maps."""
 
+    averages = False  # Whether the embedding is the map's mean, and not the whole map flattened.
+
     def __init__(self, config: Config, device: Device, **kwargs: Any) -> None:
         policy = "mixed_bfloat16" if device.precision == "bfloat16" else "float32"
         super().__init__(autocast=False, dtype=policy, **kwargs)  # Pixels are centred first.
 
     def views(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
-        """Float32 vectors for each image: its embedding, then any others for the `auto` head.
+        """Float32 vectors for each image: its embedding, then any others for the `auto` head."""
+        maps = tf.cast(self(images, training=training), tf.float32)
+        if self.averages:
+            return [tf.reduce_mean(maps, axis=[1, 2])]
+        return [tf.reshape(maps, [-1, math.prod(maps.shape[1:])])]
 
-        Unless a backbone says otherwise, the embedding is the flattened map.
-        """
-        maps = self(images, training=training)
-        return [tf.reshape(tf.cast(maps, tf.float32), [-1, math.prod(maps.shape[1:])])]
+    def keep_maps(self, blank: tf.Tensor) -> tuple[int, int]:
+        """Makes the embedding the flattened map, and returns that map's height and width."""
+        self.averages = False
+        return tuple(self(blank).shape[1:3])
 
 
 def imagenet_standardise(images: tf.Tensor) -> tf.Tensor:

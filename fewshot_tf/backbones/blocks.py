@@ -22,6 +22,9 @@ class ConvNorm(keras.layers.Layer):
         centred: Pad both sides alike under a stride, as PyTorch's weights expect. It costs a copy.
     """
 
+    # MAML sets this: in place of running statistics, keep the last batch's, with their gradient.
+    keeps_last_batch = False
+
     def __init__(
         self,
         filters: int,
@@ -64,13 +67,14 @@ class ConvNorm(keras.layers.Layer):
         elif thin and height % 2 == width % 2 == 0:
             mean, variance = _moments_from_input(tf.cast(inputs, tf.float32), self.kernel)
             count = tf.cast(tf.size(inputs) // channels, tf.float32)
-            self._track(mean, variance * count / (count - 1))
+            self._track(mean, variance * (1 if self.keeps_last_batch else count / (count - 1)))
             outputs = self._folded(inputs, mean, variance, trainable_bias_add)
         else:  # Keras's own layer is not fused, and several times slower on a CPU.
-            outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-                self._convolve(inputs, self.kernel), self.gamma, self.beta, epsilon=EPSILON
+            maps = self._convolve(inputs, self.kernel)
+            outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
+                maps, self.gamma, self.beta, epsilon=EPSILON
             )
-            self._track(mean, variance)
+            self._track(*(tf.nn.moments(maps, [0, 1, 2]) if self.keeps_last_batch else moments))
             outputs = self._pool(outputs)
         return tf.nn.relu(outputs) if self.relu else outputs
 
@@ -94,7 +98,8 @@ class ConvNorm(keras.layers.Layer):
 
     def _track(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
         for running, value in ((self.mean, mean), (self.variance, variance)):
-            running.assign(MOMENTUM * running + (1 - MOMENTUM) * value)
+            blended = MOMENTUM * running + (1 - MOMENTUM) * value
+            running.assign(value if self.keeps_last_batch else blended)
 
 
 @tf.custom_gradient

@@ -78,6 +78,9 @@ class DinoV2Small(Backbone):
     def views(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         return self(images, training=training)
 
+    def keep_maps(self, blank: tf.Tensor) -> tuple[int, int]:
+        return 1, 1
+
     @staticmethod
     def convert(original: Any) -> dict[str, np.ndarray]:
         """This layer's weights, from those of KerasHub's `DINOV2Backbone`."""

@@ -1,4 +1,4 @@
-"""ResNet-18 (He et al., 2016), laid out as in timm, whose ImageNet weights it takes."""
+"""ResNet-18 (He et al., 2016), and the ResNet-10 that Chen et al. (2019) cut from it."""
 
 from typing import Any
 
@@ -11,20 +11,24 @@ from fewshot_tf.config import Config
 from fewshot_tf.devices import Device
 
 
-class ResNet18(Backbone):
-    """Four stages of two residual blocks. The embedding is the mean of the last map."""
+class ResNet10(Backbone):
+    """A 7 × 7 stem, and four stages of one residual block each."""
+
+    averages = True
+    depth = 1
+    centred = False
 
     def __init__(self, config: Config, device: Device, **kwargs: Any) -> None:
         super().__init__(config, device, **kwargs)
 
         def layer(name: str, filters: int, size: int, stride: int, relu: bool) -> ConvNorm:
-            options = {"centred": True, "dtype": self.dtype_policy, "name": name}
+            options = {"centred": self.centred, "dtype": self.dtype_policy, "name": name}
             return ConvNorm(filters, size, stride, relu=relu, **options)
 
         self.stem = layer("conv1", 64, 7, 2, relu=True)
         self.blocks = []
         for stage, filters in enumerate((64, 128, 256, 512)):
-            for block in range(2):
+            for block in range(self.depth):
                 name, stride = f"stack{stage}_block{block}", 2 if stage and not block else 1
                 layers = [
                     layer(f"{name}_1", filters, 3, stride, relu=True),
@@ -36,7 +40,8 @@ class ResNet18(Backbone):
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         maps = self.stem(imagenet_standardise(images), training=training)
-        maps = tf.nn.max_pool2d(tf.pad(maps, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
+        maps = tf.pad(maps, [[0, 0], [1, 1], [1, 1], [0, 0]]) if self.centred else maps
+        maps = tf.nn.max_pool2d(maps, 3, 2, "VALID" if self.centred else "SAME")
         for first, second, *shortcut in self.blocks:
             outputs = second(first(maps, training=training), training=training)
             maps = tf.nn.relu(
@@ -44,8 +49,12 @@ class ResNet18(Backbone):
             )
         return maps
 
-    def views(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
-        return [tf.reduce_mean(tf.cast(self(images, training=training), tf.float32), axis=[1, 2])]
+
+class ResNet18(ResNet10):
+    """Two blocks a stage, laid out as in timm, whose ImageNet weights it takes."""
+
+    depth = 2
+    centred = True
 
     @staticmethod
     def convert(original: Any) -> dict[str, np.ndarray]:

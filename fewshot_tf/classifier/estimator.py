@@ -104,6 +104,9 @@ class FewShotClassifier:
             limits.EXAMPLES_TIMES_CLASSES,
             "Use fewer examples.",
         )
+        if self.stored.head == "maml":  # It trains on all examples at once.
+            pixels = len(sources) * self._model.image_size**2
+            limits.check("Pixels to adapt to", pixels, limits.STEP_PIXELS, "Choose another head.")
         features = np.array(list(_or_raise(self._features(sources, "Examples"))))
         self._state, held_out = self._enrol(features, counts)
         self.classes_ = np.array(names)
@@ -112,6 +115,8 @@ class FewShotClassifier:
 
     def predict(self, images: Any, reject_unknown: bool = False) -> np.ndarray:
         """The label of each image. With `reject_unknown`, None for one unlike all classes."""
+        if reject_unknown:
+            self.stored.require_embeddings("reject unknown images")
         answers = list(_or_raise(self.answers(_sources(images))))
         labels = self.classes_[[int(answer.probabilities.argmax()) for answer in answers]]
         if reject_unknown:
@@ -140,6 +145,7 @@ class FewShotClassifier:
 
     def export(self, folder: str | Path) -> None:
         """Writes a SavedModel that needs only TensorFlow, with the classes if there are any."""
+        self.stored.require_embeddings("be exported")
         folder = Path(os.path.abspath(Path(folder).expanduser()))
         check_output(folder)
         classes = self.classes_.tolist() if self.is_fitted else []

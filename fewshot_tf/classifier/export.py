@@ -108,7 +108,8 @@ def export(
     config = stored.record.config
     dataset = Path(config.dataset).name if Path(config.dataset).is_absolute() else config.dataset
     record = dataclasses.replace(
-        stored.record, config=dataclasses.replace(config, dataset=dataset, weights=None)
+        stored.record,
+        config=dataclasses.replace(config, dataset=dataset, weights=None, start_from=None),
     )
     write_export(folder, signatures, variables, record, stored.head, classes)
 

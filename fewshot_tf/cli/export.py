@@ -29,6 +29,7 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
     from fewshot_tf.export_folder import check_output
 
     check_output(Path(flags.output).expanduser())
-    open_classifier(flags, "float32").export(flags.output)  # As the export will see its queries.
+    # In float32, as the export will see its queries.
+    open_classifier(flags, "float32", "be exported").export(flags.output)
     print(flags.output)
     return 0

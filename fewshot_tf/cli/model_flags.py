@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewshot_tf.config import PRECISIONS, Settings, setting
+from fewshot_tf.config import HEAD_NAMES, PRECISIONS, Settings, setting
 from fewshot_tf.errors import FewShotError
 
 if TYPE_CHECKING:
@@ -26,9 +26,7 @@ class ModelFlags(Settings):
     support: str | None = setting(
         None, "The examples: a folder of class folders, or a CSV manifest."
     )
-    head: str | None = setting(
-        None, "auto, regression, nulling or prototype. Default: the model's own, or auto."
-    )
+    head: str | None = setting(None, f"{HEAD_NAMES}. Default: the model's own, or auto.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,13 +47,19 @@ def check_report(path: str | None) -> None:
         raise FewShotError(f"Cannot write the report in {nearest}.")
 
 
-def open_classifier(flags: ModelFlags, precision: str) -> "FewShotClassifier":
-    """The model, with the classes of `--support` or else those that an export holds."""
+def open_classifier(flags: ModelFlags, precision: str, purpose: str = "") -> "FewShotClassifier":
+    """The model, with the classes of `--support` or else those that an export holds.
+
+    Args:
+        purpose: What it is for, if that takes embeddings, which one kind of model lacks.
+    """
     from fewshot_tf.classifier.estimator import FewShotClassifier
     from fewshot_tf.data.datasets import read_support
 
     support = None if flags.support is None else read_support(flags.support)
     classifier = FewShotClassifier(flags.model, flags.head, precision)
+    if purpose:
+        classifier.stored.require_embeddings(purpose)
     exported = classifier.stored.export
     if support:
         _tell(classifier.fit(support).review_)

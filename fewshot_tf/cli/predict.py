@@ -47,7 +47,7 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
     from fewshot_tf.data.images import UnreadableImageError
 
     images = list(find_images(paths))
-    classifier = open_classifier(flags, flags.precision)
+    classifier = open_classifier(flags, flags.precision, "reject images" * flags.reject_unknown)
     if not classifier.is_fitted:
         raise FewShotError(f"{flags.model} holds no classes. {_NO_CLASSES}")
     writer = csv.writer(sys.stdout, lineterminator="\n")

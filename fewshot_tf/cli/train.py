@@ -3,6 +3,7 @@
 The same command resumes an unfinished run.
 
   fewshot train
+  fewshot train --dataset=my_photos/
   fewshot train --recipe=fast_omniglot --dataset=data/omniglot --run_dir=runs/omniglot
 """
 
@@ -18,6 +19,10 @@ from fewshot_tf.config import Config, setting
 
 log = logging.getLogger(__name__)
 
+_BESIDE = (
+    "Validation accuracy: {0:.2%}; dinov2_small with no training: {val_accuracy:.2%}\n"
+    "Test accuracy of dinov2_small with no training: {accuracy:.2%} ± {ci95:.2%}"
+)
 RECIPES = {
     file.name.removesuffix(".flags"): file
     for file in sorted((resources.files("fewshot_tf") / "recipes").iterdir(), key=str)
@@ -39,22 +44,28 @@ def read_recipe(name: str) -> dict[str, Any]:
         return parse(Config, [f"--flagfile={path}"])[0]
 
 
+def with_recipe(given: dict[str, Any]) -> dict[str, Any]:
+    """The settings among the flags, over those of their recipe."""
+    settings = {name: value for name, value in given.items() if name not in ("run_dir", "recipe")}
+    return (read_recipe(given["recipe"]) if "recipe" in given else {}) | settings
+
+
 def run(given: dict[str, Any], paths: list[str]) -> int:
-    Flags(**given)
-    run_dir, recipe = given.pop("run_dir", None), given.pop("recipe", None)
-    settings = (read_recipe(recipe) if recipe else {}) | given
+    flags, settings = Flags(**given), with_recipe(given)
 
     import_tensorflow()
     from fewshot_tf.training.loop import Interrupted
     from fewshot_tf.training.run import train
     from fewshot_tf.training.settings import default_run_dir
 
-    run_dir = run_dir or default_run_dir(settings)
+    run_dir = flags.run_dir or default_run_dir(settings)
     try:
         result = train(run_dir, settings)
     except Interrupted as stop:
         log.info("%s", stop)
         return 128 + stop.signal
     if result:
+        if "baseline" in result:
+            print(_BESIDE.format(result["val_accuracy"], **result["baseline"]))
         print(f"Test accuracy: {summary(result)}\nRun folder: {run_dir}")
     return 0

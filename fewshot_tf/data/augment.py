@@ -9,12 +9,12 @@ from fewshot_tf.config import Config
 LUMA = (0.299, 0.587, 0.114)
 
 
-def augment(images: tf.Tensor, episode: tf.Tensor, config: Config) -> tf.Tensor:
-    """From uint8 `[batch, size, size, channels]` to float32 of that shape, still 0 to 255."""
+def augment(images: tf.Tensor, episode: tf.Tensor, config: Config, size: int = 0) -> tf.Tensor:
+    """From uint8 `[batch, side, side, channels]` to float32, still 0 to 255. Crops get `size`."""
     seed = tf.stack([config.seed, 2 * episode + 1])  # The even ones choose the images.
     noise = tf.random.stateless_uniform([14, images.shape[0], 1], seed, -1.0, 1.0)
-    if config.crop < 1 or config.flip:
-        images = _crop(images, noise[:5], config.crop, config.flip)
+    if config.crops:
+        images = _crop(images, noise[:5], config.crop, config.flip, size or images.shape[1])
     images = tf.cast(images, tf.float32)
     if config.distort:
         progress = tf.cast(episode / config.episodes, tf.float32)
@@ -24,7 +24,9 @@ def augment(images: tf.Tensor, episode: tf.Tensor, config: Config) -> tf.Tensor:
     return images
 
 
-def _crop(images: tf.Tensor, noise: tf.Tensor, least_area: float, flip: bool) -> tf.Tensor:
+def _crop(
+    images: tf.Tensor, noise: tf.Tensor, least_area: float, flip: bool, size: int
+) -> tf.Tensor:
     """A box of random area and of aspect 3:4 to 4:3. Swapping its sides mirrors it for free."""
     area, aspect, down, across, mirror = tf.unstack(noise)
     side = tf.sqrt(1 - (1 - least_area) * tf.abs(area))
@@ -35,7 +37,7 @@ def _crop(images: tf.Tensor, noise: tf.Tensor, least_area: float, flip: bool) ->
     boxes = tf.concat([top, left + shift, top + height, left + width - shift], axis=1)
     # A box that rounding has pushed past the edge would come back with a black line.
     boxes = tf.clip_by_value(boxes, 1e-6, 1 - 1e-6)
-    return tf.image.crop_and_resize(images, boxes, tf.range(images.shape[0]), images.shape[1:3])
+    return tf.image.crop_and_resize(images, boxes, tf.range(images.shape[0]), [size, size])
 
 
 def _distort(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:

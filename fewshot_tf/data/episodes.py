@@ -57,28 +57,35 @@ def scoring_episodes(counts: np.ndarray, shape: Shape, seed: int, episodes: int)
 
 
 def training_episodes(
-    store: ImageStore, config: Config, start: int = 0, replica: int = 0, replicas: int = 1
+    store: ImageStore,
+    config: Config,
+    start: int = 0,
+    replica: int = 0,
+    replicas: int = 1,
+    size: int = 0,
 ) -> tf.data.Dataset:
-    """One replica's share of each step from episode `start` on, as `(images, weights)`.
+    """One replica's share of each step from episode `start` on, as `(images, classes, weights)`.
 
     `images` is float32 `[tasks, ways, shots + queries, size, size, channels]`, support first.
+    `classes` is `[tasks, ways]`, and numbers the store's classes.
     `weights` is `[tasks]` and sums to 1 over a step's replicas. It is 0 for the episodes past
     `config.episodes` that fill up the last step.
     """
     shape, stride = config.train_shape, config.tasks * replicas
-    image_shape = store.pixels.shape[1:]
+    ends = tf.constant(np.cumsum(store.counts))
 
     def numbers(first: tf.Tensor) -> tf.Tensor:
         return first + replica * config.tasks + tf.range(config.tasks, dtype=tf.int64)
 
-    def load(number: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def load(number: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, ...]:
         flat = tf.reshape(indices, [-1])
         images = tf.numpy_function(store.gather, [flat], store.pixels.dtype, stateful=False)
-        images.set_shape((shape.images, *image_shape))
-        images = augment(images, number, config)
+        images.set_shape((shape.images, *store.pixels.shape[1:]))
+        images = augment(images, number, config, size)
+        images = tf.reshape(images, (shape.ways, shape.per_class, *images.shape[1:]))
         in_step = tf.minimum(config.episodes - number + (number - start) % stride, stride)
         weight = tf.cast(number < config.episodes, tf.float32) / tf.cast(in_step, tf.float32)
-        return tf.reshape(images, (shape.ways, shape.per_class, *image_shape)), weight
+        return images, tf.searchsorted(ends, indices[:, 0], side="right"), weight
 
     unconverted = tf.autograph.experimental.do_not_convert
     steps = tf.data.Dataset.range(start, config.episodes, stride).map(unconverted(numbers))

@@ -15,23 +15,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fewshot_tf.heads.algebra import (
-    axis_size,
-    branch,
-    identity_like,
-    inner,
-    squared_norm,
-    unit_views,
-)
+from fewshot_tf.heads.algebra import squared_norm, unit_views
 from fewshot_tf.heads.base import Enrolment, Head
 from fewshot_tf.heads.held_out import fit_scale
+from fewshot_tf.heads.ridge import class_gain, example_noise, ridge
 from fewshot_tf.heads.support import Support
 
 MIXES = (0.0, 0.3, 3.0)  # The further views' variance, relative to the embedding's.
 RIDGES = (0.1, 1.0)  # Relative to the examples' variance.
-# K examples capture K / (K + NOISE) of their class, and its scores shrink by that (Spearman and
-# Brown's formula). Undoing it is what keeps large classes from crowding out small ones.
-NOISE = 1.25
 SCALE = 14.0  # Turns predicted labels into logits of about the right confidence.
 
 
@@ -62,11 +53,8 @@ class AutoHead(Head):
         ways = tf.cast(support.ways, tf.float64)
         is_own = tf.one_hot(support.labels, support.ways, dtype=tf.float64)  # [examples, ways]
         targets = tf.zeros_like(features[..., :1]) + is_own - 1 / ways
-        # A class with twice the examples trusts each half as much.
-        noise = tf.gather(support.sizes / _geometric_mean(support.sizes), support.labels)
-        typical = _geometric_mean(1 + NOISE / support.sizes)
-        gain = SCALE * (1 + NOISE / support.sizes) / typical  # [ways]
-        held_out_gain = SCALE * (1 + NOISE / tf.maximum(support.sizes - is_own, 1)) / typical
+        noise, gain = example_noise(support), SCALE * class_gain(support)
+        held_out_gain = SCALE * class_gain(support, left_out=is_own)
 
         further = len(views) - 1
         mixes, ridges = np.array(list(itertools.product(MIXES if further else [0.0], RIDGES))).T
@@ -103,43 +91,10 @@ class AutoHead(Head):
         return {"weights": weights * gain, "bias": gain / ways}, held_out
 
 
-def ridge(features: tf.Tensor, targets: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Minimises `Σ ‖yᵢ − xᵢW‖² / noiseᵢ + ‖W‖²`, through the smaller of its two systems.
-
-    Returns `W`, `[tasks, dim, ways]`, and what the fit without each example predicts for it,
-    `[tasks, examples, ways]`.
-    """
-
-    def over_examples() -> tuple[tf.Tensor, tf.Tensor]:
-        gram = inner(features, features) + tf.linalg.diag(noise)
-        root = tf.linalg.triangular_solve(tf.linalg.cholesky(gram), identity_like(gram))
-        dual = tf.matmul(root, root @ targets, transpose_a=True)  # gram⁻¹ = rootᵀ root
-        misses = dual / tf.reduce_sum(tf.square(root), axis=-2)[..., None]
-        return tf.matmul(features, dual, transpose_a=True), targets - misses
-
-    def over_dimensions() -> tuple[tf.Tensor, tf.Tensor]:
-        trust = tf.math.rsqrt(noise)[:, None]
-        scatter = tf.matmul(features * trust, features * trust, transpose_a=True)
-        factor = tf.linalg.cholesky(scatter + identity_like(scatter))
-        white = tf.linalg.triangular_solve(factor, tf.linalg.matrix_transpose(features * trust))
-        weights = tf.linalg.triangular_solve(factor, white @ (targets * trust), adjoint=True)
-        leverage = tf.reduce_sum(tf.square(white), axis=-2)[..., None]
-        return weights, targets - (targets - features @ weights) / (1 - leverage)
-
-    weights, guesses = branch(
-        axis_size(features, 1) > features.shape[-1], over_dimensions, over_examples
-    )
-    return weights, tf.ensure_shape(guesses, targets.shape)
-
-
 def _variance(view: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     """The mean squared distance from the mean, with a floor for identical examples: `[tasks]`."""
     centred = view - tf.reduce_sum(view * shares[:, None], axis=1, keepdims=True)
     return tf.reduce_sum(squared_norm(centred) * shares, axis=1) + 1e-6
-
-
-def _geometric_mean(values: tf.Tensor) -> tf.Tensor:
-    return tf.exp(tf.reduce_mean(tf.math.log(values)))
 
 
 def _log_priors(mixes: np.ndarray, ridges: np.ndarray, likeness: tf.Tensor) -> tf.Tensor:

@@ -16,13 +16,15 @@ class Head(keras.layers.Layer):
     """Support and query embeddings to logits, in two steps and with no state between them.
 
     `enrol` reduces a support set to a few tensors, and `score` compares queries with those. Both
-    work in float64: their matrices are small, a distance to a subspace is a difference of nearly
-    equal numbers, and a GPU would round float32 products to TF32.
+    take float64, which solvers need: their matrices are small, a distance to a subspace is a
+    difference of nearly equal numbers, and a GPU would round float32 products to TF32.
     """
 
     # Whether the logits depend only on inner products of embeddings, and not on their axes.
     # Evaluation then scores each episode in as many dimensions as it has support images.
     ignores_axes = False
+    # Whether it is useless without weights that were trained together with the backbone.
+    needs_training = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False} | kwargs)

@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Iterator
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -23,8 +22,9 @@ from fewshot_tf.model import FewShotModel
 from fewshot_tf.progress import Progress
 from fewshot_tf.storage import write_whole
 from fewshot_tf.training.cluster import Cluster
+from fewshot_tf.training.optimizer import make_optimizer
 from fewshot_tf.training.run_folder import RunFolder, pack, unpack
-from fewshot_tf.training.schedule import learning_rate
+from fewshot_tf.training.schedule import learning_rate, training_size
 
 log = logging.getLogger(__name__)
 
@@ -75,32 +75,26 @@ class Trainer:
         self.folder, self.cluster, self.config = folder, cluster, model.config
         self.position = Position()
         with cluster.strategy.scope():
-            optimizer = keras.optimizers.Adam(
-                self.config.learning_rate,
-                epsilon=1e-8,
-                weight_decay=self.config.weight_decay or None,
+            model.optimizer = make_optimizer(
+                self.config, model.trainable_variables, model.device.precision
             )
-            vectors = [weight for weight in model.trainable_variables if len(weight.shape) < 2]
-            optimizer.exclude_from_weight_decay(vectors)
-            optimizer.build(model.trainable_variables)
-            model.optimizer = optimizer
         self._step = tf.function(self._distributed_step, autograph=False)
         self._restore()
         self._saved = time.monotonic()
 
     def run(self) -> None:
         config, position, replicas = self.config, self.position, self.cluster.replicas
-        start = position.episode
-        episodes = self.cluster.iterate(
-            lambda replica: training_episodes(self.store, config, start, replica, replicas)
-        )
+        size, episodes = None, iter(())
         with (
             _caught_signals() as caught,
-            Progress("Training", config.episodes, start) as progress,
+            Progress("Training", config.episodes, position.episode) as progress,
         ):
             if not position.history:
                 self._validate()  # There is then a good model, whatever happens next.
             while position.episode < config.episodes:
+                if size != training_size(config, position.episode):
+                    size = training_size(config, position.episode)
+                    episodes = self._episodes(size)
                 rate = learning_rate(config, position.episode)
                 scalars = np.array([rate, caught[0] if caught else 0], np.float32)
                 loss, accuracy, stop = self._step(episodes, scalars).numpy().tolist()
@@ -122,12 +116,20 @@ class Trainer:
                 if stop:
                     raise Interrupted(caught[0] if caught else signal.SIGTERM, position.episode)
 
+    def _episodes(self, size: int) -> Iterator:
+        start, replicas = self.position.episode, self.cluster.replicas
+        return self.cluster.iterate(
+            lambda replica: training_episodes(
+                self.store, self.config, start, replica, replicas, size
+            )
+        )
+
     def _distributed_step(self, episodes: Iterator, scalars: tf.Tensor) -> tf.Tensor:
         """Loss, accuracy, and whether any machine was asked to stop: all must stop at one step."""
         strategy = self.cluster.strategy
         self.model.optimizer.learning_rate = scalars[0]
 
-        def on_replica(batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        def on_replica(batch: tuple[tf.Tensor, ...]) -> tf.Tensor:
             logs = self.model.train_step(batch)
             return tf.stack([logs["loss"], logs["accuracy"], scalars[1]])
 

@@ -4,31 +4,34 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
-from fewshot_tf.backbones.pretrained import (
-    PRETRAINED,
-    pretrained_weights,
-)
+from fewshot_tf.backbones.pretrained import PRETRAINED
 from fewshot_tf.config import SPLITS, Config
 from fewshot_tf.data.datasets import divide, for_episodes, read_dataset
 from fewshot_tf.data.folders import Classes
 from fewshot_tf.data.store import ImageStore, class_variants, decode_classes
-from fewshot_tf.devices import Device, choose_device
-from fewshot_tf.errors import FewShotError
-from fewshot_tf.evaluation.scoring import Scorer, stored_features
+from fewshot_tf.devices import choose_device
+from fewshot_tf.errors import FewShotError, some_of
+from fewshot_tf.evaluation.scoring import Accuracy, Scorer, stored_features
+from fewshot_tf.loading import open_model
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.cluster import Cluster
 from fewshot_tf.training.loop import Trainer
+from fewshot_tf.training.picking import is_left_open, pick
 from fewshot_tf.training.run_folder import Record, RunFolder
 from fewshot_tf.training.settings import agree, complete
+from fewshot_tf.training.starting import check_model, new_model, origin_of, starting_model
 
 log = logging.getLogger(__name__)
+
+BASELINE = ("dinov2_small", "auto")  # The model and head of `predict`.
+# Runs that agree in these settings validate on the same episodes.
+_COMPARABLE = ("dataset", "seed", "rotations", "ways", "shots", "queries", "val_episodes")
 
 
 def train(
@@ -51,25 +54,35 @@ def train(
 
         found = json.loads(cluster.from_chief(open_folder))
         record = Record.from_json(found["record"]) if found else None
-        config = agree(record.config, settings, folder) if record else complete(settings)
+        picked = record.picked if record else is_left_open(settings)
+        if record:
+            config = agree(record.config, settings, folder)
+        else:
+            config = complete(pick(settings, not cluster.is_remote) if picked else settings)
         if record and found["result"]:
             log.info("%s is already finished. Choose another --run_dir to train anew.", folder.path)
             return found["result"] if cluster.is_chief else {}
-        return _train(config, record, folder, cluster)
+        result = _train(config, picked, record, folder, cluster)
+        to_beat = result.get("baseline", {}).get("val_accuracy", 0)
+        if picked and result and result["val_accuracy"] < to_beat:
+            log.info("The pretrained backbone validates better, so the run starts again from it.")
+            folder.checkpoint.unlink()
+            kept = {name: getattr(config, name) for name in _COMPARABLE}
+            config = complete(pick(kept, may_start_afresh=False))
+            result = _train(config, picked, None, folder, cluster)
+        if result:
+            folder.finish(result)
+        return result
 
 
 def _train(
-    config: Config, record: Record | None, folder: RunFolder, cluster: Cluster
+    config: Config, picked: bool, record: Record | None, folder: RunFolder, cluster: Cluster
 ) -> dict[str, Any]:
+    assert config.image_size is not None
     device = choose_device(config.precision)
-    model = _new_model(config, 3, device, cluster)  # Names its mistakes before images are read.
-    model.head.check_ways(config.train_shape.ways, model.dim)
-    if not model.trainable_variables:
-        raise FewShotError(
-            f"A frozen backbone and the {config.head} head have nothing to train. Add "
-            "--embedding_size, or use `fewshot predict`, which needs no training."
-        )
-    splits = _splits(config)
+    check_model(config, device, cluster)
+    origin = origin_of(config) if config.start_from and not record else None
+    splits = episode_classes(config)
     sizes = {
         split: {name: len(images) for name, images in splits[split].items()} for split in SPLITS
     }
@@ -78,12 +91,9 @@ def _train(
             f"The classes or images of {config.dataset} have changed since the run in "
             f"{folder.path} began. Restore them, or choose another --run_dir."
         )
-    pretrained = config.backbone in PRETRAINED
-    # A frozen backbone is used before the checkpoint is read, and so is fetched even to resume.
-    resumes = cluster.from_chief(lambda: b"yes" if folder.checkpoint.exists() else b"")
-    if pretrained and (config.freeze or not resumes):
-        weights = pretrained_weights(config.weights or config.backbone, model.image_size)
-        model.restore(weights, backbone_only=True)
+    held_out = sizes["val"].keys() | sizes["test"].keys()
+    if origin and (seen := sorted(held_out & origin.classes["train"].keys())):
+        log.warning("%s was trained on held-out classes: %s.", config.start_from, some_of(seen))
     copies = f", {cluster.replicas} replicas" if cluster.replicas > 1 else ""
     log.info("Device: %s%s.", device, copies)
     log.info(
@@ -92,39 +102,69 @@ def _train(
     )
 
     # The test images too are decoded now, so that a damaged one does not wait for the end.
-    stores = {
-        split: decode_classes(
-            splits.pop(split),
-            model.image_size,
-            class_variants(config.rotations, config.mirrors and split == "train"),
-        )
-        for split in (SPLITS if cluster.is_chief else ("train",))
-    }
-    channels = record.channels if record else 3 if pretrained else stores["train"].pixels.shape[-1]
-    if channels != model.channels:
-        model = _new_model(config, channels, device, cluster)
+    stores = _decoded(config, splits, SPLITS if cluster.is_chief else ("train",), config.image_size)
+    splits = splits if config.baseline else {}  # A long list of files takes memory.
+    is_new = record is None
+    if record is None:
+        own = 3 if config.backbone in PRETRAINED else stores["train"].pixels.shape[-1]
+        record = Record(config, origin.channels if origin else own, sizes, picked)
+    # A frozen backbone is used before the checkpoint is read, and so is fetched even to resume.
+    resumes = cluster.from_chief(lambda: b"yes" if folder.checkpoint.exists() else b"")
+    if resumes and not config.freeze:
+        model = new_model(record, device, cluster)
+    else:
+        model = starting_model(record, device, cluster)
     if config.freeze and not (config.augments or config.all_orientations):
         stores["train"] = _embedded(model, stores["train"])
     if not cluster.is_chief:
         Trainer(model, stores["train"], None, folder, cluster).run()
         return {}
-    if not record:
-        folder.write_record(Record(config, channels, sizes))
-    validation = Scorer(model, stores["val"], config.shape, config.val_episodes, config.seed)
-    Trainer(model, stores["train"], validation, folder, cluster).run()
+    if is_new:
+        folder.write_record(record)
+    scorers = _scorers(config, model, stores)
+    # An adapter starts as the identity, and the scorers keep a frozen backbone's features.
+    is_baseline = (config.backbone, config.head) == BASELINE and config.freeze and config.adapter
+    baseline = _scores(scorers) if config.baseline and is_baseline else None
+    trainer = Trainer(model, stores["train"], scorers["val"], folder, cluster)
+    trainer.run()
 
     model.restore(folder.weights())
-    test = Scorer(model, stores["test"], config.shape, config.test_episodes, config.seed)().accuracy
-    result = {"accuracy": test.mean, "ci95": test.ci95, "episodes": config.test_episodes}
-    result |= dataclasses.asdict(config.shape)
-    folder.finish(result)
-    return result
+    test = scorers["test"]().accuracy
+    result = _figures(trainer.position.best, test) | {"episodes": config.test_episodes}
+    if config.baseline and baseline is None:
+        untrained = open_model(*BASELINE).build(device)
+        stores = _decoded(config, splits, SPLITS[1:], untrained.image_size)
+        baseline = _scores(_scorers(config, untrained, stores))
+    return result | dataclasses.asdict(config.shape) | ({"baseline": baseline} if baseline else {})
 
 
-def _new_model(config: Config, channels: int, device: Device, cluster: Cluster) -> FewShotModel:
-    keras.utils.set_random_seed(config.seed)
-    with cluster.strategy.scope():
-        return FewShotModel(config, channels, device)
+def _decoded(
+    config: Config, splits: Mapping[str, Classes], names: Sequence[str], size: int
+) -> dict[str, ImageStore]:
+    return {
+        name: decode_classes(
+            splits[name], size, class_variants(config.rotations, config.mirrors and name == "train")
+        )
+        for name in names
+    }
+
+
+def _scorers(
+    config: Config, model: FewShotModel, stores: Mapping[str, ImageStore]
+) -> dict[str, Scorer]:
+    episodes = {"val": config.val_episodes, "test": config.test_episodes}
+    return {
+        split: Scorer(model, stores[split], config.shape, count, config.seed)
+        for split, count in episodes.items()
+    }
+
+
+def _scores(scorers: Mapping[str, Scorer]) -> dict[str, Any]:
+    return _figures(scorers["val"]().accuracy.mean, scorers["test"]().accuracy)
+
+
+def _figures(validation: float, test: Accuracy) -> dict[str, Any]:
+    return {"accuracy": test.mean, "ci95": test.ci95, "val_accuracy": validation}
 
 
 def _embedded(model: FewShotModel, store: ImageStore) -> ImageStore:
@@ -133,7 +173,7 @@ def _embedded(model: FewShotModel, store: ImageStore) -> ImageStore:
     return ImageStore(features, store.names, store.counts)
 
 
-def _splits(config: Config) -> dict[str, Classes]:
+def episode_classes(config: Config) -> dict[str, Classes]:
     shapes = {"train": config.train_shape, "val": config.shape, "test": config.shape}
     variants = len(class_variants(config.rotations))
     splits = divide(read_dataset(config.dataset), shapes, variants, config.seed)

@@ -37,6 +37,7 @@ class Record:
     config: Config
     channels: int
     classes: dict[str, dict[str, int]]  # For each split, the number of images of each class.
+    picked: bool = False  # Whether the program chose the backbone, and so may choose again.
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "format_version": FORMAT_VERSION} | dataclasses.asdict(self)
@@ -45,7 +46,8 @@ class Record:
     def from_json(cls, stored: Mapping[str, Any]) -> "Record":
         if stored["format_version"] > FORMAT_VERSION:
             raise FewShotError("This model was written by a newer fewshot. Upgrade to open it.")
-        return cls(Config(**stored["config"]), stored["channels"], stored["classes"])
+        config = Config(**stored["config"])
+        return cls(config, stored["channels"], stored["classes"], stored.get("picked", False))
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""The learning rate, as a function of the episodes trained so far."""
+"""The learning rate and the crops' size, as functions of the episodes trained so far."""
 
 import math
 
@@ -17,3 +17,9 @@ def learning_rate(config: Config, episode: int) -> float:
             config.learning_rate * warmth * (1 + math.cos(math.pi * episode / config.episodes)) / 2
         )
     return config.learning_rate
+
+
+def training_size(config: Config, episode: int) -> int:
+    """0 leaves images at their own size."""
+    sizes = config.sizes or [0]
+    return sizes[episode * len(sizes) // config.episodes]

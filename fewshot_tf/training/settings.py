@@ -16,7 +16,21 @@ from fewshot_tf.backbones.pretrained import (
 from fewshot_tf.config import Config
 from fewshot_tf.data.datasets import NATIVE_SIZES, locate
 from fewshot_tf.errors import FewShotError
+from fewshot_tf.heads import head_class
+from fewshot_tf.training.picking import is_left_open
 from fewshot_tf.training.run_folder import RunFolder
+
+# The settings that each head cannot honour.
+_UNFIT = dict.fromkeys(("nulling", "matching", "relation"), ("all_orientations",)) | {
+    "maml": (
+        "adapter",
+        "all_orientations",
+        "embedding_size",
+        "freeze",
+        "train_sizes",
+        "whole_class",
+    ),
+}
 
 
 def complete(settings: Mapping[str, Any]) -> Config:
@@ -26,17 +40,25 @@ def complete(settings: Mapping[str, Any]) -> Config:
     weights = config.backbone if pretrained not in (None, config.backbone) else config.weights
     if weights and (not pretrained or pretrained_name(weights) != pretrained):
         raise FewShotError(f"{weights} is not a copy of a pretrained {config.backbone}.")
-    if config.freeze and not pretrained:
-        raise FewShotError(f"--freeze needs a pretrained backbone: {', '.join(PRETRAINED)}.")
-    if config.all_orientations and config.head == "nulling":
-        raise FewShotError("The nulling head's references do not fit --all_orientations.")
+    if config.freeze and not (pretrained or config.start_from):
+        known = ", ".join(PRETRAINED)
+        raise FewShotError(f"--freeze needs --start_from or a pretrained backbone: {known}.")
+    if config.adapter and (config.embedding_size or config.all_orientations):
+        raise FewShotError("--adapter works with neither --embedding_size nor --all_orientations.")
+    for name in _UNFIT.get(config.head, ()):
+        if getattr(config, name):
+            raise FewShotError(f"The {config.head} head does not work with --{name}.")
+    if config.head == "maml" and pretrained == "dinov2_small":
+        raise FewShotError("The maml head needs a convolutional backbone.")
+    if config.whole_class == 1 and (head_class(config.head).needs_training or config.orthogonality):
+        raise FewShotError(f"With --whole_class=1 the {config.head} head is not trained. Lower it.")
     size = config.image_size or (IMAGE_SIZE if pretrained else NATIVE_SIZES.get(config.dataset, 84))
     rate = 1e-5 if pretrained and not config.freeze else 1e-3
     config.shape.check_episodes(max(config.val_episodes, config.test_episodes))
     shape = config.train_shape
     limits.check(
         "Pixels in a training step",
-        config.tasks * shape.images * size**2,
+        config.tasks * shape.images * max(size, *config.sizes, 0) ** 2,
         limits.STEP_PIXELS,
         "Lower --image_size, --tasks or the episode's shape.",
     )
@@ -44,7 +66,8 @@ def complete(settings: Mapping[str, Any]) -> Config:
         config,
         dataset=locate(config.dataset),
         backbone=pretrained or config.backbone,
-        weights=weights and os.path.abspath(os.path.expanduser(weights)),
+        weights=_absolute(weights),
+        start_from=_absolute(config.start_from),
         image_size=size,
         learning_rate=rate if config.learning_rate is None else config.learning_rate,
         train_ways=shape.ways,
@@ -52,9 +75,14 @@ def complete(settings: Mapping[str, Any]) -> Config:
     )
 
 
+def _absolute(path: str | None) -> str | None:
+    return path and os.path.abspath(os.path.expanduser(path))
+
+
 def agree(stored: Config, settings: Mapping[str, Any], folder: RunFolder) -> Config:
     """A run's stored settings, unless those given contradict them."""
-    asked = complete(dataclasses.asdict(stored) | dict(settings))
+    settings = {k: v for k, v in settings.items() if (k, v) != ("backbone", "auto")}
+    asked = complete(dataclasses.asdict(stored) | settings)
     differences = [
         f"--{name}={getattr(asked, name)} (it has {getattr(stored, name)})"
         for name in settings
@@ -70,7 +98,9 @@ def agree(stored: Config, settings: Mapping[str, Any], folder: RunFolder) -> Con
 
 def default_run_dir(settings: Mapping[str, Any]) -> Path:
     """The same settings get the same folder, and so resume; others get another."""
-    config = complete(settings)
-    digest = hashlib.sha256(repr(sorted(settings.items())).encode() + config.dataset.encode())
-    name = Path(config.dataset.removeprefix("tfds:")).stem
-    return Path("runs", f"{name}-{config.head}-{digest.hexdigest()[:6]}")
+    config = Config(**settings)
+    dataset = locate(config.dataset)
+    digest = hashlib.sha256(repr(sorted(settings.items())).encode() + dataset.encode())
+    name = Path(dataset.removeprefix("tfds:")).stem
+    head = "auto" if is_left_open(settings) else config.head
+    return Path("runs", f"{name}-{head}-{digest.hexdigest()[:6]}")

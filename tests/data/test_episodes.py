@@ -39,7 +39,7 @@ def test_an_episode_depends_on_the_seed_and_its_number_alone():
 
     def images(*where, **changes):
         steps = training_episodes(STORE, Config(**base | changes), *where)
-        return np.concatenate([batch for batch, _ in steps])
+        return np.concatenate([batch for batch, *_ in steps])
 
     whole = images()
     assert whole.shape == (8, 2, 3, 16, 16, 3)
@@ -51,7 +51,7 @@ def test_an_episode_depends_on_the_seed_and_its_number_alone():
 
 def test_episodes_past_the_last_have_no_weight():
     config = Config(ways=2, shots=1, queries=1, episodes=7, tasks=2)
-    weights = [[w.numpy() for _, w in training_episodes(STORE, config, 0, r, 2)] for r in (0, 1)]
+    weights = [[w.numpy() for *_, w in training_episodes(STORE, config, 0, r, 2)] for r in (0, 1)]
     np.testing.assert_allclose(np.hstack(weights), [[1 / 4] * 4, [1 / 3] * 3 + [0]])
 
 

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 import scipy.linalg
+from scipy.signal import correlate
+from scipy.special import expit, softmax
 
 
 def unit(x):
@@ -57,6 +59,49 @@ def nulling_without_references(support, query, length):
     inverse = np.linalg.inv(g @ g.T + c * h)
     slope = 2 * length * np.sqrt(c) * (h @ inverse @ g @ query.T).T
     return slope + length**2 * c * np.diag(h @ inverse @ h)
+
+
+def r2d2(support, query, ridge, scale, bias):
+    """Bertinetto et al.'s equation 4, without the Woodbury identity."""
+    x, y = np.concatenate(support), np.repeat(np.eye(len(support)), support.shape[1], axis=0)
+    return scale * query @ np.linalg.inv(x.T @ x + ridge * np.eye(x.shape[1])) @ x.T @ y + bias
+
+
+def matching(support, query, ahead, behind, reader, reading):
+    """Class probabilities by appendix A of Vinyals et al., with one read for each example."""
+
+    def lstm(weights, x, hidden, cell):
+        i, f, g, o = np.split(x @ weights[0] + hidden @ weights[1] + weights[2], 4)
+        cell = expit(f) * cell + expit(i) * np.tanh(g)
+        return expit(o) * np.tanh(cell), cell
+
+    def outputs(weights, examples):
+        state = (np.zeros(examples.shape[1]),) * 2
+        return np.array([(state := lstm(weights, x, *state))[0] for x in examples])
+
+    examples, rows = np.concatenate(support), []
+    g = examples + outputs(ahead, examples) + outputs(behind, examples[::-1])[::-1]
+    joined = [np.concatenate([reader[0], reading]), *reader[1:]]
+    for f in query:
+        hidden, cell = f, 0 * f
+        for _ in g:
+            hidden, cell = lstm(joined, np.concatenate([f, softmax(g @ hidden) @ g]), hidden, cell)
+            hidden = hidden + f
+        attention = softmax(100 * np.maximum(unit(g) @ unit(hidden), 0))
+        rows.append(attention.reshape(len(support), -1).sum(axis=1))
+    return np.array(rows)
+
+
+def relation(mean_map, query_map, blocks, hidden, hidden_bias, verdict):
+    """One pair's score. A block is its kernel, gamma, beta, mean and variance."""
+    x = np.concatenate([mean_map, query_map], axis=-1)
+    for kernel, gamma, beta, mean, variance in blocks:
+        padded = np.pad(x, [(1, 1), (1, 1), (0, 0)])
+        x = np.dstack([correlate(padded, k, "valid") for k in np.moveaxis(kernel, -1, 0)])
+        x = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * gamma + beta, 0)
+        corners = range(0, len(x), 2)
+        x = np.array([[x[i : i + 2, j : j + 2].max((0, 1)) for j in corners] for i in corners])
+    return (np.maximum(x.ravel() @ hidden + hidden_bias, 0) @ verdict).item()
 
 
 def slope(function, point, direction, step=1e-6):

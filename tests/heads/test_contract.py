@@ -1,5 +1,7 @@
 """What every registered head must do."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ VARIANTS = [(name, {}) for name in HEADS] + [
     ("regression", {"squared": False, "normalize": True, "rank": 2, "orthogonality": 0.1}),
     ("nulling", {"num_references": 4, "squared": False, "normalize": False}),
     ("nulling", {"num_references": 4}),
+    ("r2d2", {"learned": True}),
+    ("maml", {"train_ways": 3, "first_order": True}),
 ]
 
 
@@ -21,12 +25,31 @@ def head(request):
     keras.utils.set_random_seed(0)
     head = make_head(request.param[0], **request.param[1])
     head.build((None, None, None, DIM))
+    if request.param[0] == "relation":  # The others make sense before they are trained.
+        head.set_weights(taught_relation())
     return head
 
 
-def clusters(shots, ways=3, tasks=2):
+@functools.cache
+def taught_relation():
+    head = make_head("relation")
+    head.build((None, None, None, DIM))
+    optimizer = keras.optimizers.Adam(0.003)
+
+    @tf.function
+    def step(support, query):
+        with tf.GradientTape() as tape:
+            loss = -tf.linalg.trace(tf.nn.log_softmax(head(support, query, training=True)))
+        optimizer.apply(tape.gradient(loss, head.trainable_variables), head.trainable_variables)
+
+    for i in range(100):
+        step(*clusters(3, tasks=4, seed=i))
+    return head.get_weights()
+
+
+def clusters(shots, ways=3, tasks=2, seed=0):
     """Classes along axes of their own, and one query for each, in class order."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     centres = 4 * np.eye(ways, DIM)
     support = centres[:, None] + 0.1 * random.normal(size=(tasks, ways, shots, DIM))
     query = centres + 0.1 * random.normal(size=(tasks, ways, DIM))
@@ -39,7 +62,8 @@ def assert_finite_with_gradients(head, support, query):
         tape.watch(inputs)
         logits = head(*inputs, training=True)
         loss = tf.reduce_sum(tf.nn.log_softmax(logits)[..., 0]) + sum(head.losses)
-    for tensor in (logits, head(*inputs), *tape.gradient(loss, inputs + head.trainable_variables)):
+    slopes = tape.gradient(loss, inputs + head.trainable_variables, unconnected_gradients="zero")
+    for tensor in (logits, head(*inputs), *slopes):
         assert np.isfinite(tf.convert_to_tensor(tensor)).all()
 
 

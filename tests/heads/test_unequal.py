@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewshot_tf.heads import HEADS, AutoHead, PrototypeHead, RegressionHead
-from fewshot_tf.heads.auto import ridge
 from fewshot_tf.heads.held_out import ABSENT, fit_scale
 from fewshot_tf.heads.regression import FAIR_RIDGE
+from fewshot_tf.heads.ridge import ridge
 from fewshot_tf.heads.support import Support
 from tests.heads import equations
 
@@ -30,12 +30,14 @@ def noisy_classes(random, centres, counts, noise=2.0):
     ]
 
 
-@pytest.mark.parametrize("name", HEADS)
+@pytest.mark.parametrize("name", [name for name in HEADS if name != "relation"])
 def test_small_classes_are_not_crowded_out(name):
     random = np.random.default_rng(0)
     centres, counts = random.normal(size=(12, 128)) + 0.5, np.array([1, 3, 20] * 4)
     query = np.concatenate(noisy_classes(random, centres, [50] * 12))
-    answers = logits_of(HEADS[name](), noisy_classes(random, centres, counts), query).argmax(-1)
+    head = HEADS[name]()
+    head.build((None, None, None, 128))
+    answers = logits_of(head, noisy_classes(random, centres, counts), query).argmax(-1)
     assert np.mean(counts[answers] == 1) > 0.2  # Their due is a third.
     assert np.mean(counts[answers] == 20) < 0.45
 

@@ -76,6 +76,8 @@ def test_the_best_model_is_kept_not_the_last(small, run, fewshot, monkeypatch):
     "flags",
     [
         ["--head=nulling", "--train_ways=8", "--rotations", "--tasks=4"],
+        ["--backbone=resnet10", "--whole_class=0.5", "--optimizer=muon", "--train_sizes=20,32"],
+        ["--backbone=resnet12", "--image_size=16", "--head=r2d2"],
         ["--head=auto", "--precision=float32", "--crop=0.5", "--flip", "--jitter=0.4"],
         [
             "--backbone=conv6",
@@ -111,6 +113,11 @@ def test_variants_train(small, run, flags):
         (["--recipe=fastest"], "fast_omniglot"),
         (["--shot=1"], "Did you mean --shots?"),
         (["--freeze"], "pretrained"),
+        (["--train_sizes=24;32"], "commas"),
+        (["--train_sizes=24,32"], "conv8"),
+        (["--head=maml", "--embedding_size=8"], "maml head does not work with --embedding_size"),
+        (["--head=relation", "--whole_class=1"], "not trained"),
+        (["--start_from=nowhere"], "takes a run folder"),
         (["--queries=10000"], "Images in an episode: 30,006 is above the limit"),
         (["--tasks=100000"], "Pixels in a training step"),
         (["--image_size=5000"], "at most 1,024"),

@@ -1,0 +1,126 @@
+"""Writes a run's training and validation steps as StableHLO, for `run.py` to execute.
+
+python -m benchmarks.stablehlo.export JOB FLAGS...   # the flags of `fewshot train`
+
+JOB becomes a run folder without a model. The data set's classes must be of one size.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.cli.flags import parse
+from fewshot_tf.cli.train import Flags, with_recipe
+from fewshot_tf.data.augment import augment
+from fewshot_tf.data.store import class_variants, decode_classes
+from fewshot_tf.devices import Device
+from fewshot_tf.model import FewShotModel
+from fewshot_tf.training.cluster import Cluster
+from fewshot_tf.training.optimizer import make_optimizer
+from fewshot_tf.training.run import episode_classes
+from fewshot_tf.training.run_folder import Record, RunFolder
+from fewshot_tf.training.schedule import learning_rate
+from fewshot_tf.training.settings import complete
+from fewshot_tf.training.starting import starting_model
+
+EPISODES_A_CALL = 50
+
+
+def crop_and_resize(images: tf.Tensor, boxes: tf.Tensor, _: tf.Tensor, size: Any) -> tf.Tensor:
+    """TensorFlow's op of this name has no XLA kernel. It is one interpolation along each axis."""
+    top, left, bottom, right = tf.split(boxes, 4, axis=1)
+
+    def weights(low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+        places = (low + (high - low) * tf.linspace(0.0, 1.0, size[0])) * (images.shape[1] - 1)
+        return tf.nn.relu(1 - tf.abs(places[..., None] - np.arange(images.shape[1], dtype="f")))
+
+    rows = tf.einsum("bih,bhwc->biwc", weights(top, bottom), tf.cast(images, tf.float32))
+    return tf.einsum("bjw,biwc->bijc", weights(left, right), rows)
+
+
+def steps(model: FewShotModel, variables: list[Any], images_a_class: int) -> tuple[Any, Any]:
+    """Functions of the variables' values, and of some episodes."""
+    config = model.config
+
+    def load(state: list[tf.Tensor]) -> None:
+        for variable, value in zip(variables, state, strict=True):
+            variable.assign(value)
+
+    def train(state: Any, pixels: Any, episodes: Any, rates: Any, first: Any) -> list[tf.Tensor]:
+        def one(i: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            images = tf.gather(pixels, tf.reshape(episodes[i], [-1]))
+            with mock.patch.object(tf.image, "crop_and_resize", crop_and_resize):
+                images = augment(images, tf.cast(first + i, tf.int64), config)
+            images = tf.reshape(images, (1, *episodes.shape[1:], *images.shape[1:]))
+            model.optimizer.learning_rate = rates[i]
+            logs = model.train_step((images, episodes[i][None, :, 0] // images_a_class, tf.ones(1)))
+            return i + 1, sums + tf.stack([logs["loss"], logs["accuracy"]])
+
+        load(state)
+        _, sums = tf.while_loop(lambda i, _: i < EPISODES_A_CALL, one, (0, tf.zeros(2)))
+        return [sums, *map(tf.identity, variables)]
+
+    def validate(state: Any, images: Any) -> tf.Tensor:
+        load(state)
+        answers = tf.argmax(model(images), axis=-1, output_type=tf.int32)
+        right = answers == tf.range(answers.shape[1]) // config.queries
+        return tf.reduce_mean(tf.cast(right, tf.float32), axis=1)
+
+    return train, validate
+
+
+def lower(function: Any, state: list[tf.TensorSpec], *specs: tf.TensorSpec) -> str:
+    """The variables follow the arguments as further parameters, whose values do not matter."""
+    count = len(state)
+    compiled = tf.function(
+        lambda *flat: function(flat[:count], *flat[count:]), jit_compile=True, autograph=False
+    )
+    text = compiled.experimental_get_compiler_ir(*state, *specs)(stage="stablehlo")
+    return re.sub(
+        r"mhlo\.input_output_alias = \[.*?\], ", "", text
+    )  # Or each call would use them up.
+
+
+def main(job: Path, flags: list[str]) -> None:
+    config = complete(with_recipe(parse(Flags, flags)[0]))
+    splits = episode_classes(config)
+    sizes = {split: {k: len(v) for k, v in classes.items()} for split, classes in splits.items()}
+    name, images = next(iter(splits["train"].items()))
+    image_shape = decode_classes({name: images}, config.image_size).pixels.shape[1:]
+    record = Record(config, image_shape[-1], sizes)
+    device = Device("GPU", "float32" if config.precision == "float32" else "bfloat16", xla=True)
+    model = starting_model(record, device, Cluster())
+    model.optimizer = make_optimizer(config, model.trainable_variables, model.device.precision)
+    variables = [*model.weights, *model.optimizer.variables]
+    train, validate = steps(model, variables, len(images))
+
+    state = [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
+    count = len(class_variants(config.rotations, config.mirrors)) * sum(sizes["train"].values())
+    shape = config.train_shape
+    training = (
+        tf.TensorSpec((count, *image_shape), tf.uint8),
+        tf.TensorSpec((EPISODES_A_CALL, shape.ways, shape.per_class), tf.int32),
+        tf.TensorSpec([EPISODES_A_CALL]),
+        tf.TensorSpec([], tf.int32),
+    )
+    held_out = tf.TensorSpec((10, config.ways, config.shape.per_class, *image_shape), tf.uint8)
+
+    job.mkdir(parents=True)
+    RunFolder(job).write_record(record)
+    rates = [learning_rate(config, episode) for episode in range(config.episodes)]
+    # A huge weight starts as uniform noise or zeros. It travels as its bound, and is drawn anew.
+    start = (v.numpy() if np.prod(v.shape) < 4e6 else np.abs(v).max() for v in variables)
+    np.savez_compressed(job / "start.npz", *start, rates=np.float32(rates))
+    (job / "weights.json").write_text(json.dumps([weight.path for weight in model.weights]))
+    (job / "train.mlir").write_text(lower(train, state, *training))
+    (job / "validate.mlir").write_text(lower(validate, state, held_out))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,127 @@
+"""Runs jobs from `export.py` under JAX, and leaves each as a finished run folder.
+
+python run.py PIXELS JOB...
+
+PIXELS_train.npy, and the same for val and test, hold images in class order, rotations included.
+Episodes are drawn as in `fewshot train`, but from other random numbers.
+"""
+
+import csv
+import json
+import re
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.extend
+import numpy as np
+
+jax.config.update("jax_enable_x64", True)
+DEVICE = threading.Lock()  # Jobs compile side by side, and train one at a time.
+
+
+class Step:
+    def __init__(self, path: Path) -> None:
+        text, backend = path.read_text(), jax.extend.backend.get_backend()
+        parameters = re.search(r"@main\((.*?)\) ->", text)[1]
+        self.types = [kind.split("x") for kind in re.findall(r"tensor<(\w+)>", parameters)]
+        options = jax.extend.backend.get_compile_options(1, 1)
+        self.executable = backend.compile_and_load(text, backend.devices()[:1], options)
+        self.unused: list[Any] | None = None
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        if self.unused is None:
+            kinds = {"f32": "float32", "i64": "int64", "i32": "int32"}
+            self.unused = [
+                jax.numpy.zeros(list(map(int, shape)), kinds[kind])
+                for *shape, kind in self.types[len(arguments) :]
+            ]
+        return self.executable.execute([*jax.device_put(arguments), *self.unused])
+
+
+def draw(random: Any, images: int, images_a_class: int, shape: list[int]) -> np.ndarray:
+    episodes, ways, per_class = shape
+    classes = [random.choice(images // images_a_class, ways, False) for _ in range(episodes)]
+    members = [random.choice(images_a_class, per_class, False) for _ in range(episodes * ways)]
+    return np.int32(np.array(classes)[..., None] * images_a_class + np.reshape(members, shape))
+
+
+def interval(scores: np.ndarray) -> float:
+    return float(1.96 * scores.std(ddof=1) / len(scores) ** 0.5)
+
+
+def train(job: Path, pixels: dict[str, Any]) -> None:
+    record, start = json.loads((job / "config.json").read_text()), np.load(job / "start.npz")
+    config, images_a_class = record["config"], max(record["classes"]["train"].values())
+    names, rates = json.loads((job / "weights.json").read_text()), start["rates"]
+    step, validate = Step(job / "train.mlir"), Step(job / "validate.mlir")
+    random, count = np.random.default_rng(config["seed"]), len(start) - 1
+    noise = np.random.default_rng(config["seed"] + 1)
+    state = [
+        value if value.shape == shape else value * (2 * noise.random(shape, np.float32) - 1)
+        for i in range(count)
+        for value, shape in [(start[f"arr_{i}"], tuple(map(int, step.types[i][:-1])))]
+    ]
+
+    def blocks(function: Step, split: str, episodes: int) -> list[np.ndarray]:
+        shape = list(map(int, function.types[count + (function is step)][:3]))
+        calls = range(episodes // shape[0])
+        return [draw(random, len(pixels[split]), images_a_class, shape) for _ in calls]
+
+    def score(state: list[Any], split: str, episodes: list[np.ndarray]) -> np.ndarray:
+        images = pixels[split]
+        return np.concatenate([validate(*state, images[block])[0] for block in episodes])
+
+    held_out, training = (
+        blocks(validate, "val", config["val_episodes"]),
+        blocks(step, "train", len(rates)),
+    )
+    history, sums, done = [], [], 0
+    with DEVICE:
+        began = time.perf_counter()
+        for block in training:
+            these = rates[done : done + len(block)]
+            logs, *state = step(*state, pixels["train"], block, these, np.int32(done))[: 1 + count]
+            sums, done = [*sums, logs], done + len(block)
+            if done % config["val_every"] and done < len(rates):
+                continue
+            scores = score(state, "val", held_out)
+            if scores.mean() >= max((row["val_accuracy"] for row in history), default=0):
+                best = state
+            (loss, accuracy), sums = np.mean(sums, axis=0) / len(block), []
+            row = {"episode": done, "seconds": time.perf_counter() - began, "loss": loss}
+            row |= {"accuracy": accuracy, "val_accuracy": scores.mean()}
+            history.append(row | {"val_ci95": interval(scores)})
+        scores = score(best, "test", blocks(validate, "test", min(config["test_episodes"], 2000)))
+    np.savez(job / "model.npz", **dict(zip(names, best, strict=False)))
+    with (job / "history.csv").open("w") as file:
+        writer = csv.DictWriter(file, list(history[0]))
+        writer.writeheader()
+        writer.writerows(history)
+    result = {"accuracy": float(scores.mean()), "ci95": interval(scores), "episodes": len(scores)}
+    result |= {name: config[name] for name in ("ways", "shots", "queries")}
+    (job / "result.json").write_text(json.dumps(result))
+    top = max(history, key=lambda row: row["val_accuracy"])
+    print(
+        f"{job.name}: {1000 * history[-1]['seconds'] / done:.2f} ms an episode, validation "
+        f"{top['val_accuracy']:.2%} at episode {top['episode']:,}, "
+        f"test {result['accuracy']:.2%} ± {result['ci95']:.2%}",
+        flush=True,
+    )
+
+
+def main(prefix: str, jobs: list[Path]) -> None:
+    pixels = {
+        split: jax.device_put(np.load(f"{prefix}_{split}.npy"))
+        for split in ("train", "val", "test")
+    }
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        list(pool.map(lambda job: train(job, pixels), jobs))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], list(map(Path, sys.argv[2:])))

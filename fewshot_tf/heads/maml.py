@@ -1,0 +1,99 @@
+"""MAML (Finn, Abbeel and Levine, 2017), with the inner loop of Chen et al. (2019)."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from fewshot_tf.heads.algebra import branch
+from fewshot_tf.heads.base import Enrolment, Head
+from fewshot_tf.heads.support import Support
+
+STEPS = 5
+STEP_SIZE = 0.01
+
+
+class Network:
+    """What lies between the head's inputs and its classifier, and is adapted with it: nothing."""
+
+    def weights(self) -> list[tf.Tensor]:
+        return []
+
+    def learn(self, weights: list[tf.Tensor], inputs: tf.Tensor, track: bool) -> tf.Tensor:
+        """Embeds examples. With `track`, running statistics follow them."""
+        return inputs
+
+    def settle(self, weights: list[tf.Tensor], inputs: tf.Tensor) -> list[tf.Tensor]:
+        """All that `embed` needs: the weights, and the examples' statistics under them."""
+        return weights
+
+    def embed(self, settled: list[tf.Tensor], inputs: tf.Tensor) -> tf.Tensor:
+        return inputs
+
+
+@keras.saving.register_keras_serializable("fewshot_tf")
+class MamlHead(Head):
+    """A linear classifier, after five steps of gradient descent on the examples.
+
+    `MamlModel` sets `network`, so that the steps adapt the backbone too.
+
+    Args:
+        train_ways: The classes that have starting weights of their own. With any other number,
+            all start from the mean of those.
+        first_order: Leave the second derivatives out of the training gradient.
+    """
+
+    needs_training = True
+
+    def __init__(self, train_ways: int = 1, first_order: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.train_ways, self.first_order = train_ways, first_order
+        self.network = Network()
+
+    def build(self, support_shape: tuple[Any, ...]) -> None:
+        shape = (support_shape[-1], self.train_ways)
+        self.kernel = self.add_weight(shape, "zeros", autocast=False, name="kernel")
+        self.bias = self.add_weight(shape[1:], "zeros", autocast=False, name="bias")
+
+    def enrol(self, support: Support, training: bool = False) -> Enrolment:
+        """For one task."""
+        examples, shares = tf.cast(support.embeddings[0], tf.float32), support.shares
+        labels = tf.one_hot(support.labels, support.ways)
+        weights = [self._start(self.kernel, support.ways), self._start(self.bias, support.ways)]
+        weights += self.network.weights()
+        for step in range(STEPS):
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(weights)
+                embeddings = self.network.learn(weights[2:], examples, training and not step)
+                logits = embeddings @ weights[0] + weights[1]
+                losses = -tf.reduce_sum(labels * tf.nn.log_softmax(logits), axis=-1)
+                loss = tf.reduce_sum(tf.cast(shares, tf.float32) * losses)
+            slopes = tape.gradient(loss, weights)
+            slopes = list(map(tf.stop_gradient, slopes)) if self.first_order else slopes
+            weights = [w - STEP_SIZE * slope for w, slope in zip(weights, slopes, strict=True)]
+        adapted = weights[:2] + self.network.settle(weights[2:], examples)
+        return {str(i): tensor for i, tensor in enumerate(adapted)}
+
+    def score(self, enrolment: Enrolment, query: tf.Tensor) -> tf.Tensor:
+        count = sum(name.isdigit() for name in enrolment)
+        kernel, bias, *settled = (enrolment[str(i)] for i in range(count))
+        embeddings = self.network.embed(settled, tf.cast(query[0], tf.float32))
+        return tf.cast(embeddings @ kernel + bias, tf.float64)[None]
+
+    def call(self, support: tf.Tensor, query: tf.Tensor, training: bool = False) -> tf.Tensor:
+        def one(task: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            return Head.call(self, task[0][None], task[1][None], training)[0]
+
+        if training and support.shape[0]:  # Second derivatives are slow through a loop.
+            return tf.stack([one((support[i], query[i])) for i in range(support.shape[0])])
+        return tf.map_fn(
+            one, (support, query), fn_output_signature="float32", parallel_iterations=1
+        )
+
+    def _start(self, weight: keras.Variable, ways: int | tf.Tensor) -> tf.Tensor:
+        shape = [*weight.shape[:-1], ways]
+        return branch(
+            ways == self.train_ways,
+            lambda: tf.reshape(weight, shape),
+            lambda: tf.broadcast_to(tf.reduce_mean(weight, axis=-1, keepdims=True), shape),
+        )
