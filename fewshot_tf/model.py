@@ -67,8 +67,9 @@ class FewShotModel(keras.Model):
             self.view_sizes, self.feature_size = (8 * self.view_sizes[0],), 8 * self._first_size
 
         if self.head_name == config.head:
-            options |= dataclasses.asdict(config) | {"learned": True}
-            options |= dict.fromkeys(("num_references", "train_ways"), config.train_shape.ways)
+            ways, learned = config.train_shape.ways, config.whole_class < 1
+            options |= dataclasses.asdict(config) | {"train_ways": ways, "learned": learned}
+            options["num_references"] = ways if learned else 0
         self.head = make_head(self.head_name, view_sizes=self.view_sizes, **options)
         self.dim = sum(self.view_sizes[: None if "view_sizes" in self.head.options() else 1])
         self.head.build((None, None, None, self.dim))
@@ -185,7 +186,8 @@ class FewShotModel(keras.Model):
                 rows = tf.reshape(rows, [-1, self.config.train_shape.images, rows.shape[-1]])
                 outcome += share * judge(self.classifier(rows), classes)
             loss, accuracy = tf.unstack(outcome)
-        gradients = tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
+        variables = [variable.value for variable in self.trainable_variables]
+        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
         return gradients, {"loss": loss, "accuracy": accuracy}
 
     def named_weights(self) -> dict[str, np.ndarray]:

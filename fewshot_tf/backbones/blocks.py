@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fewshot_tf.backbones.gradients import trainable_bias_add, trainable_conv
+
 EPSILON = 1e-5
 MOMENTUM = 0.9
 
@@ -70,7 +72,7 @@ class ConvNorm(keras.layers.Layer):
             self._track(mean, variance * (1 if self.keeps_last_batch else count / (count - 1)))
             outputs = self._folded(inputs, mean, variance, trainable_bias_add)
         else:  # Keras's own layer is not fused, and several times slower on a CPU.
-            maps = self._convolve(inputs, self.kernel)
+            maps = self._convolve(inputs, self.kernel, trainable_conv)
             outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
                 maps, self.gamma, self.beta, epsilon=EPSILON
             )
@@ -85,13 +87,15 @@ class ConvNorm(keras.layers.Layer):
         bias = tf.cast(self.beta - mean * scale, self.compute_dtype)
         return add_bias(self._pool(self._convolve(inputs, self.kernel * scale)), bias)
 
-    def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def _convolve(
+        self, inputs: tf.Tensor, kernel: tf.Tensor, conv: Any = tf.nn.conv2d
+    ) -> tf.Tensor:
         inputs, kernel = tf.cast(inputs, self.compute_dtype), tf.cast(kernel, self.compute_dtype)
         if not self.centred or self.stride == 1:
-            return tf.nn.conv2d(inputs, kernel, self.stride, "SAME")
+            return conv(inputs, kernel, self.stride, "SAME")
         margin = [self.kernel_size // 2] * 2  # Given to `conv2d` itself, it would bypass oneDNN.
         padded = tf.pad(inputs, [[0, 0], margin, margin, [0, 0]])
-        return tf.nn.conv2d(padded, kernel, self.stride, "VALID")
+        return conv(padded, kernel, self.stride, "VALID")
 
     def _pool(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.nn.max_pool2d(maps, 2, 2, self.pooling) if self.pooling else maps
@@ -100,17 +104,6 @@ class ConvNorm(keras.layers.Layer):
         for running, value in ((self.mean, mean), (self.variance, variance)):
             blended = MOMENTUM * running + (1 - MOMENTUM) * value
             running.assign(value if self.keeps_last_batch else blended)
-
-
-@tf.custom_gradient
-def trainable_bias_add(values: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """`tf.nn.bias_add`, whose own gradient is summed in bfloat16 on a CPU, and is mostly noise."""
-
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        rows = tf.reshape(upstream, [-1, bias.shape[0]])  # A product is summed in float32.
-        return upstream, (tf.ones([1, tf.shape(rows)[0]], rows.dtype) @ rows)[0]
-
-    return tf.nn.bias_add(values, bias), gradient
 
 
 def _moments_from_input(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.backbones.base import Backbone, imagenet_standardise
-from fewshot_tf.backbones.blocks import trainable_bias_add
+from fewshot_tf.backbones.gradients import trainable_bias_add
 from fewshot_tf.config import Config
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError

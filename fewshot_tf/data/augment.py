@@ -63,10 +63,14 @@ def _distort(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
 def _jitter(images: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
     """Brightness, contrast and saturation are together one affine map of each image's colours."""
     brightness, contrast, saturation = tf.unstack(factors[..., None])  # [batch, 1, 1]
-    channels = images.shape[-1]
+    batch, height, width, channels = images.shape
     to_grey = tf.constant(LUMA if channels == 3 else (1.0,))[:, None]
-    colours = tf.reshape(images, [images.shape[0], -1, channels])
-    mean = tf.reduce_mean(colours @ to_grey, axis=1, keepdims=True)
     mix = saturation * tf.eye(channels) + (1 - saturation) * to_grey
-    colours = colours @ (brightness * contrast * mix) + brightness * (1 - contrast) * mean
-    return tf.reshape(tf.clip_by_value(colours, 0, 255), images.shape)
+    # Products with three columns are slow, so a row holds several pixels and `mix` is repeated.
+    pixels = math.gcd(height * width, 16)
+    rows = tf.reshape(images, [batch, -1, pixels * channels])
+    mix = tf.einsum("pq,bcd->bpcqd", tf.eye(pixels), brightness * contrast * mix)
+    mean = tf.reduce_mean(rows, axis=1, keepdims=True) @ tf.tile(to_grey / pixels, [pixels, 1])
+    rows = rows @ tf.reshape(mix, [batch, pixels * channels, -1])
+    rows += brightness * (1 - contrast) * mean
+    return tf.reshape(tf.clip_by_value(rows, 0, 255), images.shape)

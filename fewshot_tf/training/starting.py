@@ -36,7 +36,8 @@ def new_model(record: Record, device: Device, cluster: Cluster) -> FewShotModel:
 def check_model(config: Config, device: Device, cluster: Cluster) -> None:
     """Names the mistakes that only a built model shows, before any image is read."""
     model = new_model(Record(config, 3, {}), device, cluster)
-    model.head.check_ways(config.train_shape.ways, model.dim)
+    if config.whole_class < 1:
+        model.head.check_ways(config.train_shape.ways, model.dim)
     if config.train_sizes and not model.backbone.averages:
         raise FewShotError(
             f"--train_sizes needs an embedding of one size at any image size, which "

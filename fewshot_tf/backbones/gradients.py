@@ -1,0 +1,48 @@
+"""Ops whose gradients, as TensorFlow computes them on a CPU, are slow or imprecise."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+SMALL_MAP = 6  # Up to this side of the output, oneDNN's gradient for a kernel is the slower way.
+
+
+@tf.custom_gradient
+def trainable_bias_add(values: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    """`tf.nn.bias_add`, whose own gradient is summed in bfloat16 on a CPU, and is mostly noise."""
+
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = tf.reshape(upstream, [-1, bias.shape[0]])  # A product is summed in float32.
+        return upstream, (tf.ones([1, tf.shape(rows)[0]], rows.dtype) @ rows)[0]
+
+    return tf.nn.bias_add(values, bias), gradient
+
+
+def trainable_conv(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
+    """`tf.nn.conv2d`. On small maps, the kernel's gradient is one product with the patches."""
+    side, size = maps.shape[1], kernel.shape[0]
+    steps = -(-(side if padding == "SAME" else side - size + 1) // stride)
+    if steps > SMALL_MAP or side != maps.shape[2]:
+        return tf.nn.conv2d(maps, kernel, stride, padding)
+
+    margin = max((steps - 1) * stride + size - side, 0)
+    places = stride * np.arange(steps)[:, None] + np.arange(size)  # In the padded map.
+    places = (places[:, None, :, None] * (side + margin) + places[:, None]).ravel()
+
+    @tf.custom_gradient
+    def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            around = [margin // 2, margin - margin // 2]
+            padded = tf.pad(maps, [[0, 0], around, around, [0, 0]])
+            padded = tf.reshape(padded, [-1, (side + margin) ** 2, kernel.shape[2]])
+            patches = tf.reshape(tf.gather(padded, places, axis=1), [-1, size**2 * kernel.shape[2]])
+            rows = tf.reshape(upstream, [-1, kernel.shape[3]])
+            return (
+                tf.nn.conv2d_transpose(upstream, kernel, tf.shape(maps), stride, padding),
+                tf.reshape(tf.matmul(patches, rows, transpose_a=True), kernel.shape),
+            )
+
+        return tf.nn.conv2d(maps, kernel, stride, padding), gradient
+
+    return convolve(maps, kernel)
