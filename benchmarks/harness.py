@@ -1,5 +1,6 @@
 """What the benchmarks share: the peers' environment, and the way results are printed."""
 
+import dataclasses
 import json
 import os
 import platform
@@ -11,6 +12,31 @@ from typing import Any
 
 HERE = Path(__file__).parent
 FEWSHOT = HERE.parent / "bin" / "fewshot"
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    seconds: float
+    gib: float  # The peak of resident memory.
+    out: str
+
+
+def measure(*command: object, status: int = 0) -> Usage:
+    """Runs a command, which must end with this status."""
+    # A child starts with its parent's peak, so a small process in between makes the measurement.
+    between = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "status = subprocess.call(sys.argv[1:]); span = time.perf_counter() - start;"
+        "print(status, span, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", between, *map(str, command)], capture_output=True, text=True
+    )
+    *out, last = done.stdout.splitlines()
+    ended, seconds, kib = map(float, last.split())
+    if ended != status:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return Usage(seconds, kib / 2**20, "\n".join(out))
 
 
 def peer_command(script: str) -> list[Any]:

@@ -5,24 +5,15 @@ python -m benchmarks.predict_speed DATA      # DATA holds flowers/
 
 import itertools
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import FEWSHOT, peer_command, print_table
+from benchmarks.harness import FEWSHOT, measure, peer_command, print_table
 from fewshot_tf.data.folders import read_folder
-
-
-def seconds(command: list[Any]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - start
 
 
 def phone_sized(photo: str, path: Path) -> str:
@@ -51,8 +42,8 @@ def main(data: Path, scratch: Path) -> None:
         ours = [FEWSHOT, "predict", f"--support={scratch / 'support'}", scratch / name]
         peer = [*peer_command("expert.py"), "label", scratch / "support", scratch / name]
         if not rows:  # Each fetches its weights.
-            seconds(ours), seconds(peer)
-        us, them = seconds(ours), seconds(peer)
+            measure(*ours), measure(*peer)
+        us, them = measure(*ours).seconds, measure(*peer).seconds
         rows.append([name, f"{us:.1f}", f"{them:.1f}", f"{them / us:.1f}x"])
     print_table(["seconds, with 25 examples", "fewshot", "the peer", "speed-up"], rows)
 

@@ -53,6 +53,12 @@ class StoredModel:
                 "set. Use this model with another head, such as --head=regression."
             )
 
+    def with_rank(self, rank: int) -> "StoredModel":
+        if self.head != "regression":
+            raise FewShotError(f"--rank is for the regression head, and not for {self.head}.")
+        config = dataclasses.replace(self.record.config, rank=rank)
+        return dataclasses.replace(self, record=dataclasses.replace(self.record, config=config))
+
     def build(self, device: Device) -> FewShotModel:
         model = make_model(self.record.config, self.record.channels, device, self.head)
         model.restore(self.weights)

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fewshot_tf import limits
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.config import Config
 from fewshot_tf.data.augment import LUMA
@@ -41,7 +42,7 @@ class FewShotModel(keras.Model):
         self.head_name = head or config.head
         self.backbone = make_backbone(config, device)
         blank = tf.zeros((1, self.image_size, self.image_size, channels))
-        options: dict[str, Any] = {"dtype": self.backbone.dtype_policy}
+        options: dict[str, Any] = {"dtype": self.backbone.dtype_policy, "rank": config.rank}
         if "map_size" in head_class(self.head_name).options() and not config.embedding_size:
             options["map_size"] = self.backbone.keep_maps(blank)
         views = self.backbone.views(blank)
@@ -65,6 +66,14 @@ class FewShotModel(keras.Model):
         self.feature_size = self._first_size if config.embedding_size else sum(self.view_sizes)
         if config.all_orientations:
             self.view_sizes, self.feature_size = (8 * self.view_sizes[0],), 8 * self._first_size
+        self.whitening = None
+        if config.whiten:
+            size = self.view_sizes[0]
+            limits.check("Dimensions to whiten", size, limits.WHITENED, "Add --embedding_size.")
+            self.whitening = keras.layers.Dense(
+                size, trainable=False, dtype="float32", name="white"
+            )
+            self.whitening(tf.zeros((1, size)))
 
         if self.head_name == config.head:
             ways, learned = config.train_shape.ways, config.whole_class < 1
@@ -117,18 +126,26 @@ class FewShotModel(keras.Model):
             images = tf.concat(turns + [turn[:, :, ::-1] for turn in turns], axis=0)
             return tf.concat(tf.split(self.backbone.views(images)[0], 8), axis=1)
         views = self.backbone.views(images, training)
+        if self.config.both_sides and not training:
+            mirrored = self.backbone.views(images[:, :, ::-1])
+            views = [(one + other) / 2 for one, other in zip(views, mirrored, strict=True)]
         only_first = self.projection is not None or self.config.all_orientations
         return views[0] if only_first else tf.concat(views, axis=1)
 
-    def embed(self, features: tf.Tensor) -> tf.Tensor:
+    def embed(self, features: tf.Tensor, whiten: bool = True) -> tf.Tensor:
         """From `[batch, features]` to the joined views of `view_sizes`. The head takes `dim`."""
         if self.adapters:
             views = zip(self.adapters, tf.split(features, self.view_sizes, axis=1), strict=True)
-            return tf.concat([view + adapter(view) for adapter, view in views], axis=1)
-        if self.projection is None:
-            return features
-        size = features.shape[-1] // self._first_size * self.config.embedding_size
-        return tf.reshape(self.projection(tf.reshape(features, [-1, self._first_size])), [-1, size])
+            features = tf.concat([view + adapter(view) for adapter, view in views], axis=1)
+        if self.projection is not None:
+            projected = self.projection(tf.reshape(features, [-1, self._first_size]))
+            features = tf.reshape(
+                projected, [-1, features.shape[-1] // self._first_size * projected.shape[-1]]
+            )
+        if whiten and self.whitening is not None:
+            size = self.view_sizes[0]
+            features = tf.concat([self.whitening(features[:, :size]), features[:, size:]], axis=1)
+        return features
 
     def call(self, episodes: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Logits `[tasks, ways * queries, ways]`, with the queries in class order.
@@ -139,7 +156,8 @@ class FewShotModel(keras.Model):
 
     def _embed_episodes(self, episodes: tf.Tensor, training: bool) -> tf.Tensor:
         flat = tf.reshape(episodes, (-1, *episodes.shape[3:]))
-        embeddings = self.embed(flat if len(flat.shape) == 2 else self.features(flat, training))
+        features = flat if len(flat.shape) == 2 else self.features(flat, training)
+        embeddings = self.embed(features, whiten=not training)
         return tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
 
     def _logits(self, embeddings: tf.Tensor, training: bool) -> tf.Tensor:

@@ -1,4 +1,6 @@
-"""Prints the seconds of an EasyFSL training step, as its tutorial writes it, with Conv-4.
+"""Prints the seconds of a training step, as EasyFSL's tutorial writes it.
+
+easyfsl_training.py EPISODES.npy SHOTS POOLING TUNED [HEAD BACKBONE]
 
 The episodes are ready tensors, so loading, augmentation and validation cost the peer nothing.
 """
@@ -10,21 +12,13 @@ import time
 
 import numpy as np
 import torch
-from easyfsl.methods import PrototypicalNetworks
-from torch import nn
+from methods import method
+from networks import network
 
 path, shots, pooling, tuned = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4] == "True"
+head, backbone = sys.argv[5:] or ("prototype", "conv4")
 episodes = torch.from_numpy(np.load(path)) / 255  # [episodes, ways, images, size, size, channels]
 layout = torch.channels_last if tuned else torch.contiguous_format
-
-layers: list[nn.Module] = []
-for channels in (episodes.shape[-1], 64, 64, 64):
-    layers += [nn.Conv2d(channels, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()]
-    layers.append(nn.MaxPool2d(2, ceil_mode=pooling == "up"))
-backbone = nn.Sequential(*layers, nn.Flatten()).to(memory_format=layout)
-backbone.register_forward_hook(lambda _, __, output: output.float())  # cdist lacks bfloat16.
-model = PrototypicalNetworks(backbone).train()
-optimizer = torch.optim.Adam(model.parameters(), 1e-3)
 
 
 def batch(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -32,19 +26,23 @@ def batch(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return images.flatten(0, 1).permute(0, 3, 1, 2).clone(memory_format=layout), labels
 
 
+maps = network(backbone, episodes.shape[-1], episodes.shape[-2], pooling == "up")
+model = method(head, maps, batch(episodes[0, :2, :1])[0], episodes.shape[1])
+model = model.to(memory_format=layout).train()
+optimizer = torch.optim.Adam(model.parameters(), 1e-3)
+
 seconds = []
 for episode in episodes:
-    (support, support_labels), (query, labels) = (
-        batch(episode[:, :shots]),
-        batch(episode[:, shots:]),
-    )
+    support, (query, labels) = batch(episode[:, :shots]), batch(episode[:, shots:])
     start = time.perf_counter()
     optimizer.zero_grad()
     with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
-        model.process_support_set(support, support_labels)
-        loss = nn.functional.cross_entropy(model(query), labels)
+        model.process_support_set(*support)
+        loss = torch.nn.functional.cross_entropy(model(query), labels)
     loss.backward()
     optimizer.step()
     loss.item()
     seconds.append(time.perf_counter() - start)
-print(json.dumps(statistics.median(seconds[2:])))
+    if len(seconds) > 2 and sum(seconds) > 15:
+        break
+print(json.dumps(statistics.median(seconds[1:])))

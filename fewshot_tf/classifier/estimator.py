@@ -47,6 +47,7 @@ class FewShotClassifier:
         model: A run folder, an export, a pretrained backbone's name, or a local copy of one.
         head: Another head than the model's own.
         precision: "auto", "float32" or "bfloat16".
+        transductive: Let the images of each call refine the classes, for that call alone.
 
     Attributes:
         classes_: The sorted labels.
@@ -57,10 +58,18 @@ class FewShotClassifier:
     review_: Review
 
     def __init__(
-        self, model: str | Path = "dinov2_small", head: str | None = None, precision: str = "auto"
+        self,
+        model: str | Path = "dinov2_small",
+        head: str | None = None,
+        precision: str = "auto",
+        transductive: bool = False,
     ) -> None:
         self.device = choose_device(Config(precision=precision).precision)
         self.stored = open_model(model, head)
+        self.transductive = transductive
+        if transductive:
+            self.stored.require_embeddings("be transductive")
+        self._examples: tuple[np.ndarray, np.ndarray] | None = None
         self._state: dict[str, tf.Tensor] = {}
         exported = self.stored.export
         if exported and exported.classes and exported.head == self.stored.head:
@@ -109,6 +118,7 @@ class FewShotClassifier:
             limits.check("Pixels to adapt to", pixels, limits.STEP_PIXELS, "Choose another head.")
         features = np.array(list(_or_raise(self._features(sources, "Examples"))))
         self._state, held_out = self._enrol(features, counts)
+        self._examples = (features, counts) if self.transductive else None
         self.classes_ = np.array(names)
         self.review_ = review(held_out.numpy(), counts, sources, names)
         return self
@@ -133,7 +143,7 @@ class FewShotClassifier:
         return float(np.mean([a == b for a, b in zip(self.predict(images), labels, strict=True)]))
 
     def answers(self, images: Sequence[Source]) -> Iterator[Answer | UnreadableImageError]:
-        """Yields each image's answer, or the reason why it has none, in bounded memory."""
+        """Yields each image's answer, or the reason why it has none."""
         if not self.is_fitted:
             raise FewShotError("The classifier has no classes yet. Call `fit` first.")
 
@@ -141,7 +151,18 @@ class FewShotClassifier:
             probabilities, known = self._answer(self._state, features)
             return map(Answer, probabilities.numpy(), known.numpy().tolist())
 
-        return _in_batches(answer, self._features(images, "Labelling"), 64)
+        def answer_together(features: np.ndarray) -> Iterator[Answer]:
+            known = self._answer(self._state, features)[1].numpy().tolist()
+            probabilities = self._answer_together(self._state, *self._examples or (), features)
+            return map(Answer, probabilities.numpy(), known)
+
+        if not self.transductive:  # Memory is then bounded, however many images there are.
+            return _in_batches(answer, self._features(images, "Labelling"), 64)
+        if self._examples is None:
+            raise FewShotError("An export keeps no examples to refine. Call `fit` first.")
+        values = len(images) * (self._model.feature_size + len(self.classes_))
+        limits.check("Values held at once", values, limits.REFINING_VALUES, "Label fewer images.")
+        return _in_batches(answer_together, self._features(images, "Labelling"), len(images))
 
     def export(self, folder: str | Path) -> None:
         """Writes a SavedModel that needs only TensorFlow, with the classes if there are any."""
@@ -173,16 +194,24 @@ class FewShotClassifier:
 
     @functools.cached_property
     def _enrol(self) -> Any:
-        specs = [tf.TensorSpec([None, self._model.feature_size]), tf.TensorSpec([None], tf.int32)]
-        enrol = functools.partial(graph.enrol, self._model)
-        return tf.function(enrol, input_signature=specs, autograph=False)
+        return self._traced_once(graph.enrol, "features", "counts")
 
     @functools.cached_property
     def _answer(self) -> Any:
+        return self._traced_once(graph.answer, "state", "features")
+
+    @functools.cached_property
+    def _answer_together(self) -> Any:
+        return self._traced_once(graph.answer_together, "state", "features", "counts", "features")
+
+    def _traced_once(self, function: Any, *arguments: str) -> Any:
+        """For any number of images and classes."""
         state = {k: tf.TensorSpec([None] * len(v.shape), v.dtype) for k, v in self._state.items()}
-        specs = [state, tf.TensorSpec([None, self._model.feature_size])]
-        answer = functools.partial(graph.answer, self._model)
-        return tf.function(answer, input_signature=specs, autograph=False)
+        specs = {"state": state, "counts": tf.TensorSpec([None], tf.int32)}
+        specs["features"] = tf.TensorSpec([None, self._model.feature_size])
+        signature = [specs[name] for name in arguments]
+        bound = functools.partial(function, self._model)
+        return tf.function(bound, input_signature=signature, autograph=False)
 
 
 def _sources(images: Any) -> list[Source]:

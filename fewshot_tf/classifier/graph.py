@@ -6,6 +6,7 @@ from fewshot_tf.heads.algebra import inner, unit, unit_views
 from fewshot_tf.heads.base import Enrolment
 from fewshot_tf.heads.held_out import ABSENT, fit_scale
 from fewshot_tf.heads.support import Support
+from fewshot_tf.heads.transduction import transduce
 from fewshot_tf.model import FewShotModel
 
 # Before any example is held out, the logits are scaled so that an example beats the runner-up
@@ -43,6 +44,21 @@ def answer(
     logits = model.head.score(state, embeddings[..., : model.dim])[0] * state["scale"]
     likeness = tf.reduce_max(inner(_directions(model, embeddings), state["centres"])[0], axis=-1)
     return tf.cast(tf.nn.softmax(logits), tf.float32), likeness >= state["threshold"]
+
+
+def answer_together(
+    model: FewShotModel,
+    state: Enrolment,
+    examples: tf.Tensor,
+    counts: tf.Tensor,
+    features: tf.Tensor,
+) -> tf.Tensor:
+    """`answer`'s probabilities, after these images have refined the classes of the examples."""
+    support, query = (
+        tf.cast(model.embed(one), tf.float64)[None, :, : model.dim] for one in (examples, features)
+    )
+    logits = transduce(model.head, Support(support, counts), query)[0]
+    return tf.cast(tf.nn.softmax(logits * state["scale"]), tf.float32)
 
 
 def _expected_scale(own_logits: tf.Tensor, held_out: tf.Tensor, support: Support) -> tf.Tensor:

@@ -15,7 +15,7 @@ from fewshot_tf.cli.startup import import_tensorflow
 from fewshot_tf.config import SPLITS, setting
 from fewshot_tf.errors import FewShotError
 
-_EPISODIC = ("ways", "shots", "queries", "episodes", "seed", "rotations")
+_EPISODIC = ("ways", "shots", "queries", "episodes", "seed", "rotations", "rank")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Flags(ComputeFlags):
     episodes: int | None = setting(None, "Episodes to score. Default: the run's, or 600.", 1)
     seed: int = setting(0, "Decides the episodes.", 0, 2**31 - 1)
     rotations: bool | None = setting(None, "Rotations are classes. Default: as in the run.")
+    rank: int | None = setting(None, "regression: most dimensions of a class's subspace.", 0)
     json: bool = setting(False, "Print the result as one JSON object.")
 
 
@@ -58,6 +59,7 @@ def _episodic(flags: Flags) -> tuple[Any, list[dict[str, float]]]:
     from fewshot_tf.loading import open_model
 
     device, stored = choose_device(flags.precision), open_model(flags.model, flags.head)
+    stored = stored if flags.rank is None else stored.with_rank(flags.rank)
     config = stored.record.config
     if not flags.dataset and not stored.is_trained:
         raise FewShotError(f"{flags.model} has no data set of its own. Give --dataset.")
@@ -71,6 +73,7 @@ def _episodic(flags: Flags) -> tuple[Any, list[dict[str, float]]]:
         episodes=flags.episodes or config.test_episodes,
         seed=flags.seed,
         rotations=config.rotations if flags.rotations is None else flags.rotations,
+        transductive=flags.transductive,
     )
     return findings, stored.history
 
@@ -82,7 +85,7 @@ def _labelled(flags: Flags) -> tuple[Any, list[dict[str, float]]]:
 
     assert flags.support and flags.dataset
     support = read_support(flags.support)
-    classifier = FewShotClassifier(flags.model, flags.head, flags.precision)
+    classifier = FewShotClassifier(flags.model, flags.head, flags.precision, flags.transductive)
     findings = evaluate_labelled(classifier, support, flags.dataset, flags.split)
     return findings, classifier.stored.history
 
@@ -95,4 +98,5 @@ def summary(result: dict[str, Any]) -> str:
         basis = "{ways} classes at once; 95% interval over {queries:,} images"
     if "split" in result:
         basis += " of {classes:,} {split} classes" + " with rotations" * result["rotations"]
+    basis += "; transductive" * result.get("transductive", False)
     return f"{{accuracy:.2%}} ± {{ci95:.2%}} ({basis})".format(**result)

@@ -32,6 +32,9 @@ class ModelFlags(Settings):
 @dataclasses.dataclass(frozen=True)
 class ComputeFlags(ModelFlags):
     precision: str = setting("auto", "The backbone's arithmetic.", choices=PRECISIONS)
+    transductive: bool = setting(
+        False, "Let the unlabelled images refine the classes. Answers then depend on each other."
+    )
     report: str | None = setting(None, "Also write a report, as one HTML file of this name.")
 
 
@@ -47,7 +50,9 @@ def check_report(path: str | None) -> None:
         raise FewShotError(f"Cannot write the report in {nearest}.")
 
 
-def open_classifier(flags: ModelFlags, precision: str, purpose: str = "") -> "FewShotClassifier":
+def open_classifier(
+    flags: ModelFlags, precision: str, purpose: str = "", transductive: bool = False
+) -> "FewShotClassifier":
     """The model, with the classes of `--support` or else those that an export holds.
 
     Args:
@@ -57,7 +62,7 @@ def open_classifier(flags: ModelFlags, precision: str, purpose: str = "") -> "Fe
     from fewshot_tf.data.datasets import read_support
 
     support = None if flags.support is None else read_support(flags.support)
-    classifier = FewShotClassifier(flags.model, flags.head, precision)
+    classifier = FewShotClassifier(flags.model, flags.head, precision, transductive)
     if purpose:
         classifier.stored.require_embeddings(purpose)
     exported = classifier.stored.export

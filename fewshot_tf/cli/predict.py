@@ -40,6 +40,8 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
         raise FewShotError(_NO_CLASSES)
     if not any(os.path.lexists(os.path.expanduser(path)) for path in paths):
         raise FewShotError(f"There is no file or folder {paths[0]}.")
+    if flags.transductive and flags.support is None:
+        raise FewShotError("--transductive needs --support, since an export keeps no examples.")
     check_report(flags.report)
 
     import_tensorflow()
@@ -47,7 +49,9 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
     from fewshot_tf.data.images import UnreadableImageError
 
     images = list(find_images(paths))
-    classifier = open_classifier(flags, flags.precision, "reject images" * flags.reject_unknown)
+    classifier = open_classifier(
+        flags, flags.precision, "reject images" * flags.reject_unknown, flags.transductive
+    )
     if not classifier.is_fitted:
         raise FewShotError(f"{flags.model} holds no classes. {_NO_CLASSES}")
     writer = csv.writer(sys.stdout, lineterminator="\n")

@@ -27,18 +27,21 @@ def evaluate_episodes(
     episodes: int,
     seed: int,
     rotations: bool,
+    transductive: bool = False,
 ) -> Findings:
     shape.check_episodes(episodes)
+    if transductive:
+        stored.require_embeddings("be transductive")
     variants = class_variants(rotations)
     classes = _classes(stored, dataset, split)
     classes = for_episodes(classes, shape, len(variants), f"The {split} split")
     log.info("Device: %s.", device)
     model = stored.build(device)
     store = decode_classes(classes, model.image_size, variants)
-    outcome = Scorer(model, store, shape, episodes, seed)()
+    outcome = Scorer(model, store, shape, episodes, seed, transductive)()
     summary = {"accuracy": outcome.accuracy.mean, "ci95": outcome.accuracy.ci95}
     summary |= dataclasses.asdict(shape) | {"episodes": episodes}
-    details = {"head": stored.head, "backbone": model.config.backbone, "transductive": False}
+    details = {"head": stored.head, "backbone": model.config.backbone, "transductive": transductive}
     details |= {"dataset": locate(dataset), "split": split, "classes": len(classes)}
     details |= {"rotations": rotations, "seed": seed, "precision": device.precision}
 

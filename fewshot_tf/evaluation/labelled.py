@@ -49,7 +49,7 @@ def evaluate_labelled(
         "episodes": 0,
         "head": classifier.stored.head,
         "backbone": classifier.stored.record.config.backbone,
-        "transductive": False,
+        "transductive": classifier.transductive,
         "dataset": locate(dataset),
         "unreadable": len(queries) - len(rows),
         "precision": classifier.device.precision,

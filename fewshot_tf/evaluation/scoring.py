@@ -8,7 +8,10 @@ import tensorflow as tf
 from fewshot_tf.config import Shape
 from fewshot_tf.data.episodes import scoring_episodes
 from fewshot_tf.data.store import ImageStore
+from fewshot_tf.heads import AutoHead
 from fewshot_tf.heads.algebra import identity_like, inner, squared_norm
+from fewshot_tf.heads.support import Support
+from fewshot_tf.heads.transduction import transduce
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.progress import Progress
 
@@ -62,17 +65,30 @@ class Scorer:
     """A fixed set of episodes, to score a model on as often as its weights change."""
 
     def __init__(
-        self, model: FewShotModel, store: ImageStore, shape: Shape, episodes: int, seed: int
+        self,
+        model: FewShotModel,
+        store: ImageStore,
+        shape: Shape,
+        episodes: int,
+        seed: int,
+        transductive: bool = False,
     ) -> None:
-        self.model, self.store, self.shape = model, store, shape
+        self.model, self.store, self.shape, self.transductive = model, store, shape, transductive
         self.episodes = scoring_episodes(store.counts, shape, seed, episodes)
-        drawn = np.bincount(self.episodes.ravel()) > 0  # No other image needs embedding.
-        self._images = np.flatnonzero(drawn)
+        drawn = np.bincount(self.episodes.ravel()) > 0
+        self.images = np.flatnonzero(drawn)  # No other needs embedding.
         self._rows = (np.cumsum(drawn, dtype=np.int32) - 1)[self.episodes]
         self._features: tf.Tensor | None = None
+        sizes = model.view_sizes if sum(model.view_sizes) == model.dim else (model.dim,)
+        spanning = shape.images if transductive else shape.ways * shape.shots
+        self._shortens = model.head.ignores_axes and 2 * spanning < min(sizes)
+        self._sizes = sizes if self._shortens else (model.dim,)
+        self._head = model.head
+        if len(self._sizes) > 1:  # The one head that takes several views has no weights.
+            self._head = AutoHead([spanning + (not transductive)] * len(sizes))
+            self._head.build(())
         signature = (
-            tf.TensorSpec([None, model.dim]),
-            tf.TensorSpec([None]),
+            [(tf.TensorSpec([None, size]), tf.TensorSpec([None])) for size in self._sizes],
             tf.TensorSpec([None, shape.ways, shape.per_class], tf.int32),
         )
         self._answer = tf.function(self._best_ways, input_signature=signature, autograph=False)
@@ -80,30 +96,50 @@ class Scorer:
     def __call__(self) -> Outcome:
         """Raises `FloatingPointError` if the model's embeddings are not finite."""
         if self._features is None or self.model.backbone.trainable:
-            self._features = tf.constant(stored_features(self.model, self.store, self._images))
+            self._features = tf.constant(stored_features(self.model, self.store, self.images))
         return self.score(self.model.embed(self._features)[:, : self.model.dim])
 
     def score(self, table: tf.Tensor) -> Outcome:
-        """`table` has one embedding for each image that the episodes draw."""
+        """`table` has one embedding for each of `images`."""
         batch = max(1, _VALUES_A_BATCH // (self.shape.images * self.model.dim))
-        lengths, answers = tf.einsum("nd,nd->n", table, table), []
+        views = [(v, tf.einsum("nd,nd->n", v, v)) for v in tf.split(table, self._sizes, axis=1)]
+        answers = []
         with Progress("Scoring", len(self._rows)) as progress:
             for start in range(0, len(self._rows), batch):
-                answers.append(
-                    self._answer(table, lengths, self._rows[start : start + batch]).numpy()
-                )
+                answers.append(self._answer(views, self._rows[start : start + batch]).numpy())
                 progress.advance(len(answers[-1]))
         return Outcome(self.episodes, np.concatenate(answers))
 
-    def _best_ways(self, embeddings: tf.Tensor, lengths: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    def _best_ways(self, views: list[tuple[tf.Tensor, tf.Tensor]], rows: tf.Tensor) -> tf.Tensor:
         ways, shots, queries = dataclasses.astuple(self.shape)
+        support_rows = tf.reshape(rows[:, :, :shots], [-1, ways * shots])
         query_rows = tf.reshape(rows[:, :, shots:], [-1, ways * queries])
-        support = tf.gather(embeddings, tf.reshape(rows[:, :, :shots], [-1, ways * shots]))
-        query = tf.gather(embeddings, query_rows)
-        if self.model.head.ignores_axes and 2 * ways * shots < self.model.dim:
-            support, query = in_support_span(support, query, tf.gather(lengths, query_rows))
-        logits = self.model.head(tf.reshape(support, [-1, ways, shots, support.shape[-1]]), query)
+
+        def gather(table: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            support, query = tf.gather(table, support_rows), tf.gather(table, query_rows)
+            if not self._shortens:
+                return support, query
+            if self.transductive:  # Products between queries count too.
+                both = _span(tf.concat([support, query], axis=1))
+                return both[:, : ways * shots], both[:, ways * shots :]
+            return in_support_span(support, query, tf.gather(lengths, query_rows))
+
+        supports, asked = zip(*(gather(*view) for view in views), strict=True)
+        support, query = tf.concat(supports, axis=-1), tf.concat(asked, axis=-1)
+        support = tf.reshape(support, [-1, ways, shots, support.shape[-1]])
+        if self.transductive:
+            logits = transduce(self._head, Support.dense(support), tf.cast(query, tf.float64))
+        else:
+            logits = self._head(support, query)
         return tf.reshape(tf.argmax(logits, axis=-1, output_type=tf.int32), [-1, ways, queries])
+
+
+def _span(rows: tf.Tensor) -> tf.Tensor:
+    """As many coordinates as there are rows, with the same inner products."""
+    gram = tf.cast(inner(rows, rows), tf.float64)
+    # Those products are rounded, so for duplicate examples they are not positive definite.
+    jitter = 1e-6 * tf.linalg.trace(gram)[:, None, None] + 1e-30
+    return tf.linalg.cholesky(gram + jitter * identity_like(gram))
 
 
 def in_support_span(
@@ -114,11 +150,7 @@ def in_support_span(
     There is one for each support example, and one for the rest of a query's squared length,
     `lengths`. The long embeddings are then read once, by two float32 products.
     """
-    gram = tf.cast(inner(support, support), tf.float64)  # [tasks, examples, examples]
-    across = tf.cast(inner(support, query), tf.float64)
-    # Those products are rounded, so for duplicate examples they are not positive definite.
-    jitter = 1e-6 * tf.linalg.trace(gram)[:, None, None] + 1e-30
-    factor = tf.linalg.cholesky(gram + jitter * identity_like(gram))
+    factor, across = _span(support), tf.cast(inner(support, query), tf.float64)
     within = tf.linalg.matrix_transpose(tf.linalg.triangular_solve(factor, across))
     rest = tf.sqrt(tf.maximum(tf.cast(lengths, tf.float64) - squared_norm(within), 0))
     return tf.pad(factor, [[0, 0], [0, 0], [0, 1]]), tf.concat([within, rest[..., None]], axis=-1)

@@ -35,6 +35,8 @@ class AutoHead(Head):
             the input is the embedding alone.
     """
 
+    ignores_axes = True  # Those within each view.
+
     def __init__(self, view_sizes: Sequence[int] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.view_sizes = tuple(view_sizes)

@@ -21,13 +21,17 @@ from fewshot_tf.training.picking import is_left_open
 from fewshot_tf.training.run_folder import RunFolder
 
 # The settings that each head cannot honour.
-_UNFIT = dict.fromkeys(("nulling", "matching", "relation"), ("all_orientations",)) | {
+_UNFIT = {
+    "nulling": ("all_orientations",),
+    "matching": ("all_orientations", "whiten"),
+    "relation": ("all_orientations", "whiten"),
     "maml": (
         "adapter",
         "all_orientations",
         "embedding_size",
         "freeze",
         "train_sizes",
+        "whiten",
         "whole_class",
     ),
 }
@@ -48,6 +52,8 @@ def complete(settings: Mapping[str, Any]) -> Config:
     for name in _UNFIT.get(config.head, ()):
         if getattr(config, name):
             raise FewShotError(f"The {config.head} head does not work with --{name}.")
+    if config.whiten and config.head == "nulling" and config.whole_class < 1:
+        raise FewShotError("Learned references do not fit --whiten. Add --whole_class=1.")
     if config.head == "maml" and pretrained == "dinov2_small":
         raise FewShotError("The maml head needs a convolutional backbone.")
     if config.whole_class == 1 and (head_class(config.head).needs_training or config.orthogonality):

@@ -1,0 +1,133 @@
+"""What `everything` times from inside Python. Each job has a process, and so a peak, of its own.
+
+python -m benchmarks.jobs JOB ARGUMENTS...      # prints its figures as JSON
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf import FewShotClassifier
+from fewshot_tf.config import Config, Shape
+from fewshot_tf.data.episodes import training_episodes
+from fewshot_tf.data.folders import find_images
+from fewshot_tf.data.glyphs import Drawing
+from fewshot_tf.data.store import ImageStore
+from fewshot_tf.devices import choose_device
+from fewshot_tf.evaluation.scoring import Scorer
+from fewshot_tf.maml_model import make_model
+from fewshot_tf.training.optimizer import make_optimizer
+
+
+def seconds(work: Callable[[], Any], warm: bool = True) -> float:
+    """The median of as many rounds as fit in a second, after one that traces."""
+    spans: list[float] = []
+    if warm:
+        work()
+    while sum(spans) < 1 and (warm or not spans):
+        start = time.perf_counter()
+        work()
+        spans.append(time.perf_counter() - start)
+    return statistics.median(spans)
+
+
+def step(head: str, backbone: str, path: str, shots: str) -> float:
+    """Seconds of a training step with its input pipeline, on the images of these episodes."""
+    episodes = np.load(path)
+    _, ways, per_class, size, _, _ = episodes.shape
+    shape = {"ways": ways, "shots": int(shots), "queries": per_class - int(shots)}
+    config = Config(head=head, backbone=backbone, image_size=size, learning_rate=1e-3, **shape)
+    model = make_model(config, 3, choose_device())
+    model.optimizer = make_optimizer(config, model.trainable_variables, model.device.precision)
+    pixels = episodes.reshape(-1, size, size, 3)
+    store = ImageStore(pixels, (), np.full(len(pixels) // per_class, per_class))
+    batches = iter(training_episodes(store, config))
+    train = tf.function(lambda: model.train_step(next(batches)), autograph=False)
+    return seconds(lambda: train()["loss"].numpy())
+
+
+def scoring(path: str, ways: str, shots: str, queries: str, *heads: str) -> list[float]:
+    """Seconds an episode, to draw and score 10,000 of them on embeddings, tracing included."""
+    table, shape = np.load(path), Shape(int(ways), int(shots), int(queries))
+    store = ImageStore(table.reshape(-1, table.shape[-1]), (), np.full(len(table), table.shape[1]))
+
+    def score(head: str) -> float:
+        config = Config(head=head, image_size=16, embedding_size=table.shape[-1], ways=shape.ways)
+        model = make_model(config, 3, choose_device())
+        start = time.perf_counter()
+        scorer = Scorer(model, store, shape, 10_000, seed=0)
+        scorer.score(tf.constant(store.pixels[scorer.images]))
+        return (time.perf_counter() - start) / 10_000
+
+    return list(map(score, heads))
+
+
+def python(export: str, support: str, *folders: str) -> dict[str, Any]:
+    """`fit` and `predict`, and how often batches of ten more sizes make it trace again."""
+    classifier = FewShotClassifier(export)
+    figures: dict[str, Any] = {"fit": seconds(lambda: classifier.fit(support))}
+    figures["predict"] = [seconds(lambda f=folder: classifier.predict(f)) for folder in folders]
+    functions = [classifier._answer, *classifier._model._features_of.values()]
+    traces = -sum(function.experimental_get_tracing_count() for function in functions)
+    for count in range(2, 12):
+        classifier.predict(list(find_images(folders[-1:]))[:count])
+    figures["traces"] = traces + sum(one.experimental_get_tracing_count() for one in functions)
+    model = classifier._model
+    blank = np.zeros((model.batch_size, model.image_size, model.image_size, 3), np.uint8)
+    return figures | {"backbone": seconds(lambda: model.features_of(blank)) / len(blank)}
+
+
+def served(export: str, support: str, *folders: str) -> dict[str, Any]:
+    """Each signature of the SavedModel, on each folder."""
+    start = time.perf_counter()
+    signatures = (model := tf.saved_model.load(export)).signatures
+    figures: dict[str, Any] = {"load": time.perf_counter() - start}
+
+    def read(folder: str) -> tf.Tensor:
+        return tf.constant([Path(path).read_bytes() for path in find_images([folder])])
+
+    labels = tf.constant([Path(path).parent.name for path in find_images([support])])
+    for files in map(read, folders):
+        images = tf.zeros((len(files), 240, 320, 3), tf.uint8)
+        inputs = {"serving_default": {"images": images}, "embed": {"images": images}}
+        inputs["encoded"] = {"files": files}
+        inputs["few_shot"] = {
+            "files": files,
+            "support_files": read(support),
+            "support_labels": labels,
+        }
+        for name, given in inputs.items():
+            span = seconds(lambda f=signatures[name], given=given: f(**given), len(files) == 1)
+            figures.setdefault(name, []).append(span)
+    del model
+    return figures
+
+
+def growth(model: str, head: str, sizes: str, queries: str, transductive: str) -> float:
+    """Seconds to fit classes of these sizes, such as `10x5,1x200`, and to label the queries."""
+    counts = [
+        int(k) for group in sizes.split(",") for n, k in [group.split("x")] for _ in range(int(n))
+    ]
+    drawn = np.array([Drawing(glyph, 0).open().resize((28, 28)) for glyph in range(100)])
+    random = np.random.default_rng(0)
+
+    def images(count: int) -> list[np.ndarray]:
+        return list(np.minimum(*drawn[random.integers(100, size=(2, count))]))
+
+    classifier = FewShotClassifier(model, head, transductive=transductive == "True")
+    classifier.fit(images(4), [0, 0, 1, 1]).predict(images(2))
+    examples, asked = images(sum(counts)), images(int(queries))
+    labels = np.repeat(range(len(counts)), counts)
+    return seconds(lambda: classifier.fit(examples, labels).predict(asked), warm=False)
+
+
+if __name__ == "__main__":
+    job = {one.__name__: one for one in (step, scoring, python, served, growth)}[sys.argv[1]]
+    print(json.dumps(job(*sys.argv[2:])))
