@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fewshot_tf import limits
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.config import Config
 from fewshot_tf.data.augment import LUMA
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.heads import head_class, make_head
+from fewshot_tf.neck import Neck, linear
 
 
 class FewShotModel(keras.Model):
@@ -45,35 +45,13 @@ class FewShotModel(keras.Model):
         options: dict[str, Any] = {"dtype": self.backbone.dtype_policy, "rank": config.rank}
         if "map_size" in head_class(self.head_name).options() and not config.embedding_size:
             options["map_size"] = self.backbone.keep_maps(blank)
-        views = self.backbone.views(blank)
+        sizes = [view.shape[-1] for view in self.backbone.views(blank)]
         self.backbone.trainable = not config.freeze
-        self._first_size = views[0].shape[-1]
-        self.projection = None
-        if config.embedding_size:
-            self.projection = _linear(config.embedding_size, "projection")
-            views = [self.projection(views[0])]
-        self.adapters = [
-            _linear(view.shape[-1], f"adapter{i}", "zeros")
-            for i, view in enumerate(views if config.adapter else ())
-        ]
-        for adapter, view in zip(self.adapters, views, strict=False):
-            adapter(view)
+        self.neck = Neck(config, sizes)
+        self.feature_size, self.view_sizes = self.neck.input_size, self.neck.view_sizes
         self.classifier = None
         if config.whole_class and classes:
-            self.classifier = _linear(classes, "classifier")
-            self.classifier(views[0])
-        self.view_sizes = tuple(view.shape[-1] for view in views)
-        self.feature_size = self._first_size if config.embedding_size else sum(self.view_sizes)
-        if config.all_orientations:
-            self.view_sizes, self.feature_size = (8 * self.view_sizes[0],), 8 * self._first_size
-        self.whitening = None
-        if config.whiten:
-            size = self.view_sizes[0]
-            limits.check("Dimensions to whiten", size, limits.WHITENED, "Add --embedding_size.")
-            self.whitening = keras.layers.Dense(
-                size, trainable=False, dtype="float32", name="white"
-            )
-            self.whitening(tf.zeros((1, size)))
+            self.classifier = linear(config.embedding_size or sizes[0], classes, "classifier")
 
         if self.head_name == config.head:
             ways, learned = config.train_shape.ways, config.whole_class < 1
@@ -129,23 +107,11 @@ class FewShotModel(keras.Model):
         if self.config.both_sides and not training:
             mirrored = self.backbone.views(images[:, :, ::-1])
             views = [(one + other) / 2 for one, other in zip(views, mirrored, strict=True)]
-        only_first = self.projection is not None or self.config.all_orientations
-        return views[0] if only_first else tf.concat(views, axis=1)
+        return tf.concat(views, axis=1) if self.neck.takes_views else views[0]
 
-    def embed(self, features: tf.Tensor, whiten: bool = True) -> tf.Tensor:
+    def embed(self, features: tf.Tensor) -> tf.Tensor:
         """From `[batch, features]` to the joined views of `view_sizes`. The head takes `dim`."""
-        if self.adapters:
-            views = zip(self.adapters, tf.split(features, self.view_sizes, axis=1), strict=True)
-            features = tf.concat([view + adapter(view) for adapter, view in views], axis=1)
-        if self.projection is not None:
-            projected = self.projection(tf.reshape(features, [-1, self._first_size]))
-            features = tf.reshape(
-                projected, [-1, features.shape[-1] // self._first_size * projected.shape[-1]]
-            )
-        if whiten and self.whitening is not None:
-            size = self.view_sizes[0]
-            features = tf.concat([self.whitening(features[:, :size]), features[:, size:]], axis=1)
-        return features
+        return self.neck(features, training=False)
 
     def call(self, episodes: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Logits `[tasks, ways * queries, ways]`, with the queries in class order.
@@ -157,7 +123,7 @@ class FewShotModel(keras.Model):
     def _embed_episodes(self, episodes: tf.Tensor, training: bool) -> tf.Tensor:
         flat = tf.reshape(episodes, (-1, *episodes.shape[3:]))
         features = flat if len(flat.shape) == 2 else self.features(flat, training)
-        embeddings = self.embed(features, whiten=not training)
+        embeddings = self.neck(features, training=training)
         return tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
 
     def _logits(self, embeddings: tf.Tensor, training: bool) -> tf.Tensor:
@@ -218,9 +184,3 @@ class FewShotModel(keras.Model):
             if weight.path not in stored or stored[weight.path].shape != weight.shape:
                 raise FewShotError(f"The stored weights do not fit the model at {weight.path}.")
             weight.assign(stored[weight.path])
-
-
-def _linear(size: int, name: str, start: str = "glorot_uniform") -> keras.layers.Dense:
-    return keras.layers.Dense(
-        size, use_bias=False, kernel_initializer=start, dtype="float32", name=name
-    )

@@ -37,7 +37,7 @@ def import_tensorflow() -> None:
     Some of the noise is written before TensorFlow reads that variable, so the stream itself is
     set aside for the while.
     """
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Unlike a library, a command may overrule it.
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0" or "tensorflow" in sys.modules:
         return
     kept = os.dup(2)

@@ -84,7 +84,7 @@ class Scorer:
         self._shortens = model.head.ignores_axes and 2 * spanning < min(sizes)
         self._sizes = sizes if self._shortens else (model.dim,)
         self._head = model.head
-        if len(self._sizes) > 1:  # The one head that takes several views has no weights.
+        if self._shortens and isinstance(model.head, AutoHead):  # It has to know the views' sizes.
             self._head = AutoHead([spanning + (not transductive)] * len(sizes))
             self._head.build(())
         signature = (

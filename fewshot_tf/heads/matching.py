@@ -57,11 +57,12 @@ class MatchingHead(Head):
         def read(hidden: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             reading = tf.nn.softmax(inner(hidden, context)) @ enrolment["readings"]
             hidden, cell = _lstm(given + reading + self._times(hidden, kernel), cell)
-            return hidden + query, cell
+            return tf.ensure_shape(hidden + query, query.shape), tf.ensure_shape(cell, query.shape)
 
         examples = axis_size(context, 1)
         least = min if isinstance(examples, int) else tf.minimum
-        hidden, _ = _repeat(read, least(examples, MOST_READS), query, tf.zeros_like(query))
+        start, reads = (query, tf.zeros_like(query)), least(examples, MOST_READS)
+        hidden, _ = tf.while_loop(lambda *_: True, read, start, maximum_iterations=reads)
         cosines = tf.cast(inner(unit(hidden), unit(context)), tf.float64)
         attention = tf.nn.softmax(SCALE * tf.nn.relu(cosines)) @ enrolment["owners"]
         return tf.math.log(attention) - enrolment["handicap"]
@@ -107,10 +108,3 @@ def _lstm(gates: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     admit, keep, new, show = tf.split(gates, 4, axis=-1)
     cell = tf.sigmoid(keep) * cell + tf.sigmoid(admit) * tf.tanh(new)
     return tf.sigmoid(show) * tf.tanh(cell), cell
-
-
-def _repeat(step: Any, times: int | tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    def counted(i: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return i + 1, *map(tf.ensure_shape, step(*state), [one.shape for one in state])
-
-    return tf.while_loop(lambda *_: True, counted, (0, *state), maximum_iterations=times)[1:]

@@ -72,7 +72,7 @@ def pick(settings: Mapping[str, Any], may_start_afresh: bool = True) -> dict[str
 
 def _are_drawings(classes: Classes) -> bool:
     """Whether a sample of the images is grey, and mostly of one shade each."""
-    sample = {name: classes[name][:1] for name in list(classes)[:: len(classes) // 50]}
+    sample = {name: classes[name][:1] for name in list(classes)[:: 1 + len(classes) // 50]}
     pixels = np.asarray(decode_classes(sample, 64).pixels, np.int32)
     ground = np.median(pixels, axis=(1, 2), keepdims=True)
     return pixels.shape[-1] == 1 and bool(np.mean(np.abs(pixels - ground) < 16) > 0.6)

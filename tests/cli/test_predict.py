@@ -38,6 +38,16 @@ def test_one_row_an_image_in_the_order_given(predict, trained):
     assert (done.status, "Expected accuracy" in done.err) == (0, True)
 
 
+def test_transductive_answers_depend_on_the_other_images(predict, fewshot, trained, tmp_path):
+    (tmp_path / "photos/broken.png").write_bytes(b"no image")
+    together = predict("--transductive", "--top_k=3", "photos")
+    assert (together.status, len(rows(together))) == (1, 6 * 3)
+    assert [row[1] for row in rows(together)[::3]] == [row[1] for row in rows(predict("photos"))]
+    alone = predict("--transductive", "--top_k=3", "photos/g30/20.png")
+    assert rows(alone) != rows(together)[:3]
+    assert "--support" in fewshot("predict", f"--model={trained}", "--transductive", "photos").err
+
+
 def test_top_k(predict):
     probabilities = [float(row[2]) for row in rows(predict("--top_k=9", "photos/g30/20.png"))]
     assert probabilities == sorted(probabilities, reverse=True)

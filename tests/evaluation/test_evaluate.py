@@ -6,13 +6,16 @@ import pytest
 import scipy.stats
 import tensorflow as tf
 
-from fewshot_tf.config import Shape
+from fewshot_tf.config import Config, Shape
 from fewshot_tf.data.folders import read_folder
-from fewshot_tf.data.store import decode_classes
+from fewshot_tf.data.store import ImageStore, decode_classes
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.evaluation.scoring import Accuracy, Scorer, in_support_span
 from fewshot_tf.heads import RegressionHead
+from fewshot_tf.heads.support import Support
+from fewshot_tf.heads.transduction import transduce
 from fewshot_tf.loading import open_model
+from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.run_folder import RunFolder
 from tests.conftest import draw_folder
 
@@ -32,13 +35,39 @@ def test_interval_is_the_normal_one_over_episodes():
     assert Accuracy.of(samples).ci95 == pytest.approx(1.96 * scipy.stats.sem(samples))
 
 
-@pytest.mark.parametrize("head", ["regression", "prototype", "nulling", "auto"])
+@pytest.mark.parametrize("head", ["regression", "prototype", "nulling", "r2d2", "auto"])
 def test_embedding_once_gives_the_answers_of_whole_episodes(trained, drawings, head):
     model = open_model(trained, head).build(PORTABLE)
     store = decode_classes(read_folder(str(drawings)), 28, (0, 1, 2, 3))
     outcome = Scorer(model, store, Shape(10, 2, 3), 4, seed=0)()
     images = store.gather(outcome.episodes.ravel()).reshape(4, 10, 5, 28, 28, 1)
     np.testing.assert_array_equal(np.argmax(model(images), -1), outcome.answers.reshape(4, 30))
+
+
+@pytest.mark.parametrize("transductive", [False, True])
+def test_short_coordinates_serve_several_views_and_transduction(transductive):
+    config = Config(backbone="dinov2_small", head="auto", image_size=28)
+    model, random = FewShotModel(config, 3, PORTABLE), np.random.default_rng(0)
+    table = random.normal(size=(6, 10, model.dim)) + random.normal(size=(6, 1, model.dim)) / 6
+    store = ImageStore(np.float32(table).reshape(60, -1), (), np.full(6, 10))
+    scorer = Scorer(model, store, Shape(3, 2, 4), 20, 0, transductive)
+    outcome, drawn = scorer.score(store.pixels[scorer.images]), store.pixels[scorer.episodes]
+    support, query = drawn[:, :, :2], np.float64(drawn[:, :, 2:].reshape(20, 12, -1))
+    logits = (
+        transduce(model.head, Support.dense(support), query)
+        if transductive
+        else model.head(support, query)
+    )
+    assert np.mean(np.argmax(logits, -1) == outcome.answers.reshape(20, 12)) > 0.99
+    assert 0.4 < outcome.accuracy.mean < 0.99
+
+
+def test_transduction_and_rank_change_the_answers(evaluate):
+    flags = "--dataset=glyphs", "--ways=10", "--queries=15", "--episodes=40"
+    plain, refined = evaluate(*flags, "--shots=1"), evaluate(*flags, "--shots=1", "--transductive")
+    assert (refined["transductive"], refined["accuracy"] > plain["accuracy"]) == (True, True)
+    full, same, low = (evaluate(*flags, "--shots=8", f"--rank={r}")["accuracy"] for r in (0, 8, 1))
+    assert full == same != low
 
 
 def test_short_coordinates_keep_the_logits_even_for_duplicate_and_blank_examples():
@@ -55,7 +84,10 @@ def test_short_coordinates_keep_the_logits_even_for_duplicate_and_blank_examples
 
 def test_defaults_repeat_the_runs_own_test(evaluate, trained):
     result = evaluate()
-    assert result.items() >= RunFolder(trained).result().items()
+    assert RunFolder(trained).result().keys() - result.keys() == {"val_accuracy"}
+    assert all(
+        result.get(key, value) == value for key, value in RunFolder(trained).result().items()
+    )
     assert (result["head"], result["backbone"], result["transductive"]) == (
         "regression",
         "conv4",
@@ -97,6 +129,7 @@ def test_support_scores_one_classifier_without_its_own_examples(evaluate, tmp_pa
         (["--ways=5"], "4 classes, too few for 5 ways"),
         (["--model=nowhere"], "nowhere does not exist"),
         (["--episodes=9000000"], "above the limit"),
+        (["--head=nulling", "--rank=2"], "for the regression head"),
         (["--head=svm"], "Unknown head"),
         (["--support=x", "--dataset=y", "--ways=2"], "Leave out --ways"),
         (["--report=labels.csv"], ".html"),

@@ -1,0 +1,51 @@
+"""What `--transductive` adds, as the queries' classes grow unequal.
+
+python -m benchmarks.transduction MODEL DATASET [SPLIT]
+"""
+
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.harness import print_table
+from fewshot_tf.config import Shape
+from fewshot_tf.data.datasets import read_dataset
+from fewshot_tf.data.episodes import scoring_episodes
+from fewshot_tf.data.store import decode_classes
+from fewshot_tf.devices import choose_device
+from fewshot_tf.evaluation.scoring import Accuracy, stored_features
+from fewshot_tf.heads.support import Support
+from fewshot_tf.heads.transduction import transduce
+from fewshot_tf.loading import open_model
+
+EPISODES = 2000
+QUERIES = ([15] * 5, [35, 20, 10, 6, 4], [60, 8, 4, 2, 1], [75, 0, 0, 0, 0])
+
+
+def main(name: str, dataset: str, split: str = "test") -> None:
+    model = open_model(name).build(choose_device())
+    store = decode_classes(read_dataset(dataset)[split], model.image_size)
+    features = stored_features(model, store, np.arange(store.counts.sum()))
+    table = np.float64(model.embed(features)[:, : model.dim])
+
+    def cell(counts: list[int], shots: int) -> str:
+        episodes = scoring_episodes(store.counts, Shape(5, shots, max(counts)), 0, EPISODES)
+        labels, places = np.repeat(range(5), counts), np.concatenate([range(n) for n in counts])
+        right = []
+        for batch in np.split(episodes, EPISODES // 100):
+            support = Support.dense(table[batch[:, :, :shots]])
+            query = tf.constant(table[batch[:, labels, shots + places.astype(int)]])
+            plain = model.head.score(model.head.enrol(support), query)
+            answers = np.argmax([plain, transduce(model.head, support, query)], axis=-1)
+            right.append((answers == labels).mean(axis=-1))
+        before, after = np.concatenate(right, axis=1)
+        gain = Accuracy.of(after - before)
+        return f"{100 * before.mean():.1f} {100 * gain.mean:+.1f} ± {100 * gain.ci95:.1f}"
+
+    rows = [[", ".join(map(str, counts)), cell(counts, 1), cell(counts, 5)] for counts in QUERIES]
+    print_table(["queries of each class", "1-shot, and its gain", "5-shot, and its gain"], rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
