@@ -61,9 +61,8 @@ def scoring(path: str, ways: str, shots: str, queries: str, *heads: str) -> list
     def score(head: str) -> float:
         config = Config(head=head, image_size=16, embedding_size=table.shape[-1], ways=shape.ways)
         model = make_model(config, 3, choose_device())
-        start = time.perf_counter()
-        scorer = Scorer(model, store, shape, 10_000, seed=0)
-        scorer.score(tf.constant(store.pixels[scorer.images]))
+        embeddings, start = tf.constant(store.pixels), time.perf_counter()
+        Scorer(model, store, shape, 10_000, seed=0).score(embeddings)  # They draw every image.
         return (time.perf_counter() - start) / 10_000
 
     return list(map(score, heads))

@@ -13,9 +13,10 @@ from easyfsl.datasets import FeaturesDataset
 from easyfsl.methods import PrototypicalNetworks
 from easyfsl.samplers import TaskSampler
 from easyfsl.utils import evaluate
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Sampler
 
 EPISODES = 1000
+Sampler.__init__ = lambda self, data_source: None  # EasyFSL passes what PyTorch has since dropped.
 
 table = torch.from_numpy(np.load(sys.argv[1]))
 dataset = FeaturesDataset.from_dict({str(k): rows for k, rows in enumerate(table)})

@@ -189,8 +189,10 @@ class FewShotClassifier:
 
     @functools.cached_property
     def _model(self) -> FewShotModel:
+        model = self.stored.build(self.device)
+        self.device = model.device
         log.info("Device: %s.", self.device)
-        return self.stored.build(self.device)
+        return model
 
     @functools.cached_property
     def _enrol(self) -> Any:

@@ -35,15 +35,15 @@ def evaluate_episodes(
     variants = class_variants(rotations)
     classes = _classes(stored, dataset, split)
     classes = for_episodes(classes, shape, len(variants), f"The {split} split")
-    log.info("Device: %s.", device)
     model = stored.build(device)
+    log.info("Device: %s.", model.device)
     store = decode_classes(classes, model.image_size, variants)
     outcome = Scorer(model, store, shape, episodes, seed, transductive)()
     summary = {"accuracy": outcome.accuracy.mean, "ci95": outcome.accuracy.ci95}
     summary |= dataclasses.asdict(shape) | {"episodes": episodes}
     details = {"head": stored.head, "backbone": model.config.backbone, "transductive": transductive}
     details |= {"dataset": locate(dataset), "split": split, "classes": len(classes)}
-    details |= {"rotations": rotations, "seed": seed, "precision": device.precision}
+    details |= {"rotations": rotations, "seed": seed, "precision": model.device.precision}
 
     ways = store.class_of(outcome.episodes[:, :, 0]).astype(np.int32)  # [episodes, ways]
     images = outcome.episodes[:, :, shape.shots :].ravel()

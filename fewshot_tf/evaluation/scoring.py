@@ -15,7 +15,7 @@ from fewshot_tf.heads.transduction import transduce
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.progress import Progress
 
-_VALUES_A_BATCH = 4_000_000
+_VALUES_A_BATCH = 12_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,15 +114,16 @@ class Scorer:
         ways, shots, queries = dataclasses.astuple(self.shape)
         support_rows = tf.reshape(rows[:, :, :shots], [-1, ways * shots])
         query_rows = tf.reshape(rows[:, :, shots:], [-1, ways * queries])
+        all_rows = tf.concat([support_rows, query_rows], axis=1)
 
         def gather(table: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            support, query = tf.gather(table, support_rows), tf.gather(table, query_rows)
             if not self._shortens:
-                return support, query
+                return tf.gather(table, support_rows), tf.gather(table, query_rows)
+            both = tf.gather(table, all_rows)
             if self.transductive:  # Products between queries count too.
-                both = _span(tf.concat([support, query], axis=1))
-                return both[:, : ways * shots], both[:, ways * shots :]
-            return in_support_span(support, query, tf.gather(lengths, query_rows))
+                return tf.split(_span(inner(both, both)), [ways * shots, -1], axis=1)
+            products = inner(both, tf.gather(table, support_rows))
+            return in_support_span(products, tf.gather(lengths, query_rows))
 
         supports, asked = zip(*(gather(*view) for view in views), strict=True)
         support, query = tf.concat(supports, axis=-1), tf.concat(asked, axis=-1)
@@ -134,23 +135,26 @@ class Scorer:
         return tf.reshape(tf.argmax(logits, axis=-1, output_type=tf.int32), [-1, ways, queries])
 
 
-def _span(rows: tf.Tensor) -> tf.Tensor:
-    """As many coordinates as there are rows, with the same inner products."""
-    gram = tf.cast(inner(rows, rows), tf.float64)
-    # Those products are rounded, so for duplicate examples they are not positive definite.
+def _span(gram: tf.Tensor) -> tf.Tensor:
+    """The shortest rows that have these inner products."""
+    gram = tf.cast(gram, tf.float64)
+    # The products are rounded, so for duplicate examples they are not positive definite.
     jitter = 1e-6 * tf.linalg.trace(gram)[:, None, None] + 1e-30
     return tf.linalg.cholesky(gram + jitter * identity_like(gram))
 
 
-def in_support_span(
-    support: tf.Tensor, query: tf.Tensor, lengths: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Short coordinates with the same inner products, apart from those between two queries.
+def in_support_span(products: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Short support and query rows with the true inner products, but for those of two queries.
 
-    There is one for each support example, and one for the rest of a query's squared length,
-    `lengths`. The long embeddings are then read once, by two float32 products.
+    There is a coordinate for each example, and one for the rest of a query's length. The long
+    embeddings are then read once, by one float32 product.
+
+    Args:
+        products: Of the examples and then the queries, with the examples.
+        lengths: The queries' squared lengths.
     """
-    factor, across = _span(support), tf.cast(inner(support, query), tf.float64)
+    gram, across = tf.split(products, [products.shape[-1], -1], axis=1)
+    factor, across = _span(gram), tf.cast(tf.linalg.matrix_transpose(across), tf.float64)
     within = tf.linalg.matrix_transpose(tf.linalg.triangular_solve(factor, across))
     rest = tf.sqrt(tf.maximum(tf.cast(lengths, tf.float64) - squared_norm(within), 0))
     return tf.pad(factor, [[0, 0], [0, 0], [0, 1]]), tf.concat([within, rest[..., None]], axis=-1)

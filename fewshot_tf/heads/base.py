@@ -25,6 +25,7 @@ class Head(keras.layers.Layer):
     ignores_axes = False
     # Whether it is useless without weights that were trained together with the backbone.
     needs_training = False
+    query_dtype = "float64"  # A head that needs less spares `call` the widening of the queries.
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False} | kwargs)
@@ -55,7 +56,7 @@ class Head(keras.layers.Layer):
                 f"not {support.shape} and {query.shape}."
             )
         enrolment = self.enrol(Support.dense(support), bool(training))
-        return tf.cast(self.score(enrolment, tf.cast(query, tf.float64)), self.variable_dtype)
+        return tf.cast(self.score(enrolment, tf.cast(query, self.query_dtype)), self.variable_dtype)
 
     def compute_output_shape(self, support_shape: tuple, query_shape: tuple) -> tuple:
         return (*query_shape[:2], support_shape[1])

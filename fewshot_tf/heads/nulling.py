@@ -50,6 +50,8 @@ class NullingHead(Head):
         self.normalize = normalize
         self.squared = squared
         self.ignores_axes = not num_references
+        if squared:  # Only a root would magnify rounding.
+            self.query_dtype = self.variable_dtype
 
     def build(self, support_shape: tuple[Any, ...]) -> None:
         if self.num_references:
@@ -86,8 +88,12 @@ class NullingHead(Head):
 
     def score(self, enrolment: Enrolment, query: tf.Tensor) -> tf.Tensor:
         """Line 13's `‖(φ − g)M‖²`, expanded, with `MMᵀ = I − BᵀB`."""
-        kept = squared_norm(query) - squared_norm(inner(query, enrolment["errors"]))
-        by_class = enrolment["lengths"][:, None, :] - 2 * inner(query, enrolment["references"])
+        query = tf.cast(query, self.query_dtype)
+        rows = tf.concat([enrolment["errors"], enrolment["references"]], axis=1)
+        products = tf.cast(inner(query, tf.cast(rows, query.dtype)), tf.float64)
+        nulled, matches = tf.split(products, 2, axis=-1)
+        kept = tf.cast(tf.einsum("tqd,tqd->tq", query, query), tf.float64) - squared_norm(nulled)
+        by_class = enrolment["lengths"][:, None, :] - 2 * matches
         # Short references differ by far less than the part that all classes share, and float32
         # would lose them beside it. So they go without it, at the scale of a ridge regression.
         return tf.where(

@@ -35,14 +35,18 @@ DRAWINGS_PICK = {
     "episodes": 2000,
 }
 DRAWINGS_CLASSES = 100
-_NEUTRAL = {"dataset", "seed", "precision"}
+
+
+def is_bare(settings: Mapping[str, Any]) -> bool:
+    """Whether the settings say nothing of the model, its episodes or its training."""
+    return decided(settings).keys() <= {"dataset", "seed", "precision"}
 
 
 def is_left_open(settings: Mapping[str, Any]) -> bool:
     """Whether the settings ask for a pick, or give a path and nothing about the model."""
     dataset = settings.get("dataset", "glyphs")
     is_path = dataset not in NATIVE_SIZES and not dataset.startswith("tfds:")
-    return settings.get("backbone") == "auto" or (is_path and settings.keys() <= _NEUTRAL)
+    return settings.get("backbone") == "auto" or (is_path and is_bare(settings))
 
 
 def pick(settings: Mapping[str, Any], may_start_afresh: bool = True) -> dict[str, Any]:
@@ -63,11 +67,16 @@ def pick(settings: Mapping[str, Any], may_start_afresh: bool = True) -> dict[str
         picked["train_queries"] = min(shots, picked["queries"])
     else:
         picked |= PRETRAINED_PICK | {"train_ways": max(ways, min(10, shared))}
-    given = {k: v for k, v in settings.items() if (k, v) != ("backbone", "auto")}
+    given = decided(settings)
     picked = {k: v for k, v in (picked | {"baseline": True}).items() if k not in given}
     flags = (f"--{k}" if v is True else f"--{k}={v}" for k, v in picked.items())
     log.info("Picked for these images: %s", " ".join(flags))
     return picked | given
+
+
+def decided(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the request for a pick, which is no setting of a run."""
+    return {k: v for k, v in settings.items() if (k, v) != ("backbone", "auto")}
 
 
 def _are_drawings(classes: Classes) -> bool:

@@ -22,7 +22,7 @@ from fewshot_tf.loading import open_model
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.cluster import Cluster
 from fewshot_tf.training.loop import Trainer
-from fewshot_tf.training.picking import is_left_open, pick
+from fewshot_tf.training.picking import is_bare, is_left_open, pick
 from fewshot_tf.training.run_folder import Record, RunFolder
 from fewshot_tf.training.settings import agree, complete
 from fewshot_tf.training.starting import check_model, new_model, origin_of, starting_model
@@ -30,8 +30,8 @@ from fewshot_tf.training.starting import check_model, new_model, origin_of, star
 log = logging.getLogger(__name__)
 
 BASELINE = ("dinov2_small", "auto")  # The model and head of `predict`.
-# Runs that agree in these settings validate on the same episodes.
-_COMPARABLE = ("dataset", "seed", "rotations", "ways", "shots", "queries", "val_episodes")
+# Picks that agree in these settings validate on the same episodes.
+_COMPARABLE = ("dataset", "seed", "ways", "shots", "queries", "precision")
 
 
 def train(
@@ -54,11 +54,13 @@ def train(
 
         found = json.loads(cluster.from_chief(open_folder))
         record = Record.from_json(found["record"]) if found else None
-        picked = record.picked if record else is_left_open(settings)
+        picked = record.picked if record else is_left_open(settings) and is_bare(settings)
         if record:
             config = agree(record.config, settings, folder)
         else:
-            config = complete(pick(settings, not cluster.is_remote) if picked else settings)
+            config = complete(
+                pick(settings, not cluster.is_remote) if is_left_open(settings) else settings
+            )
         if record and found["result"]:
             log.info("%s is already finished. Choose another --run_dir to train anew.", folder.path)
             return found["result"] if cluster.is_chief else {}
@@ -67,6 +69,7 @@ def train(
         if picked and result and result["val_accuracy"] < to_beat:
             log.info("The pretrained backbone validates better, so the run starts again from it.")
             folder.checkpoint.unlink()
+            folder.model.unlink()
             kept = {name: getattr(config, name) for name in _COMPARABLE}
             config = complete(pick(kept, may_start_afresh=False))
             result = _train(config, picked, None, folder, cluster)
@@ -79,8 +82,7 @@ def _train(
     config: Config, picked: bool, record: Record | None, folder: RunFolder, cluster: Cluster
 ) -> dict[str, Any]:
     assert config.image_size is not None
-    device = choose_device(config.precision)
-    check_model(config, device, cluster)
+    device = check_model(config, choose_device(config.precision), cluster).device
     origin = origin_of(config) if config.start_from and not record else None
     splits = episode_classes(config)
     sizes = {

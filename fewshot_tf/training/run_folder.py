@@ -37,7 +37,7 @@ class Record:
     config: Config
     channels: int
     classes: dict[str, dict[str, int]]  # For each split, the number of images of each class.
-    picked: bool = False  # Whether the program chose the backbone, and so may choose again.
+    picked: bool = False  # Whether the program chose all settings, and so may choose again.
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "format_version": FORMAT_VERSION} | dataclasses.asdict(self)

@@ -17,7 +17,7 @@ from fewshot_tf.config import Config
 from fewshot_tf.data.datasets import NATIVE_SIZES, locate
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.heads import head_class
-from fewshot_tf.training.picking import is_left_open
+from fewshot_tf.training.picking import decided, is_left_open
 from fewshot_tf.training.run_folder import RunFolder
 
 # The settings that each head cannot honour.
@@ -87,7 +87,7 @@ def _absolute(path: str | None) -> str | None:
 
 def agree(stored: Config, settings: Mapping[str, Any], folder: RunFolder) -> Config:
     """A run's stored settings, unless those given contradict them."""
-    settings = {k: v for k, v in settings.items() if (k, v) != ("backbone", "auto")}
+    settings = decided(settings)
     asked = complete(dataclasses.asdict(stored) | settings)
     differences = [
         f"--{name}={getattr(asked, name)} (it has {getattr(stored, name)})"

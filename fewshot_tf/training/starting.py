@@ -33,7 +33,7 @@ def new_model(record: Record, device: Device, cluster: Cluster) -> FewShotModel:
         return make_model(config, record.channels, device, classes=classes)
 
 
-def check_model(config: Config, device: Device, cluster: Cluster) -> None:
+def check_model(config: Config, device: Device, cluster: Cluster) -> FewShotModel:
     """Names the mistakes that only a built model shows, before any image is read."""
     model = new_model(Record(config, 3, {}), device, cluster)
     if config.whole_class < 1:
@@ -48,6 +48,7 @@ def check_model(config: Config, device: Device, cluster: Cluster) -> None:
             f"A frozen backbone and the {config.head} head have nothing to train. Add "
             "--adapter or --embedding_size, or use `fewshot predict`, which needs no training."
         )
+    return model
 
 
 def origin_of(config: Config) -> Record:

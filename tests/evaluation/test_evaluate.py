@@ -74,7 +74,9 @@ def test_short_coordinates_keep_the_logits_even_for_duplicate_and_blank_examples
     random = np.random.default_rng(0)
     support, query = (random.uniform(size=(1, n, 500)).astype("float32") for n in (6, 4))
     support[0, 1], support[0, 2] = support[0, 0], 0
-    short = in_support_span(support, query, tf.reduce_sum(query**2, axis=-1))
+    short = in_support_span(
+        np.hstack([support, query]) @ support[0].T, tf.reduce_sum(query**2, axis=-1)
+    )
     head = RegressionHead()
     expected = head(support.reshape(1, 3, 2, -1), query)
     np.testing.assert_allclose(

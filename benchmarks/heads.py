@@ -1,0 +1,66 @@
+"""All heads on mini-ImageNet with Conv-4, after the same short training from one backbone.
+
+python -m benchmarks.heads DATA RUNS [EPISODES]      # DATA holds mini_imagenet/; RUNS resumes
+"""
+
+import functools
+import sys
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks.harness import print_table
+from fewshot_tf.cli.train import read_recipe
+from fewshot_tf.config import Shape
+from fewshot_tf.data.datasets import read_dataset
+from fewshot_tf.data.store import ImageStore, decode_classes
+from fewshot_tf.devices import choose_device
+from fewshot_tf.evaluation.scoring import Scorer
+from fewshot_tf.loading import open_model
+from fewshot_tf.training import run
+
+BACKBONE = {"pooling": "down", "head": "prototype", "whole_class": 1.0, "episodes": 3000}
+BACKBONE |= {"train_ways": 64, "shots": 1, "train_queries": 1, "crop": 0.4, "jitter": 0.2}
+BACKBONE |= {"flip": True, "optimizer": "muon", "learning_rate": 0.006, "weight_decay": 0.1}
+BACKBONE |= {"val_every": 3000, "val_episodes": 200, "test_episodes": 1}
+ROWS: dict[str, dict[str, Any]] = {
+    "regression": {},
+    "regression, λ₂ = 0": {"orthogonality": 0.0},
+    "nulling": {"head": "nulling", "normalize": True},
+} | {head: {"head": head} for head in ("prototype", "r2d2", "relation", "matching", "maml")}
+
+
+def main(data: Path, runs: Path, episodes: int = 200) -> None:
+    dataset = str(data / "mini_imagenet")
+    splits = read_dataset(dataset)
+
+    @functools.cache
+    def decoded(split: str) -> ImageStore:
+        return decode_classes(splits[split], 84)
+
+    def cell(name: str, shots: int) -> str:
+        settings = read_recipe(f"regression_mini_{shots}shot") | ROWS[name]
+        settings |= {"dataset": dataset, "start_from": str(runs / "backbone"), "episodes": episodes}
+        settings |= {"schedule": "cosine", "val_every": episodes, "val_episodes": 50}
+        result = run.train(runs / f"{name}-{shots}", settings)
+        return f"{100 * result['accuracy']:.1f} ± {100 * result['ci95']:.1f}"
+
+    # All runs share the decoded images, which saves a third of the time.
+    with mock.patch.object(
+        run, "_decoded", lambda _, __, names, ___: {n: decoded(n) for n in names}
+    ):
+        run.train(runs / "backbone", BACKBONE | {"dataset": dataset})
+        print_table(["head", "1-shot", "5-shot"], [[n, cell(n, 1), cell(n, 5)] for n in ROWS])
+
+    stored, rows = open_model(runs / "regression-5"), []
+    for rank in (1, 3, 5, 10, 0):
+        model = stored.with_rank(rank).build(choose_device())
+        scorers = (
+            Scorer(model, decoded(split), Shape(5, 20, 16), 600, 0) for split in ("val", "test")
+        )
+        rows.append([rank or "all 20", *(scorer().accuracy for scorer in scorers)])
+    print_table(["rank, at 20 shots", "validation", "test"], rows)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), *map(int, sys.argv[3:]))
