@@ -41,7 +41,7 @@ def main(data: Path, runs: Path, episodes: int = 200) -> None:
     def cell(name: str, shots: int) -> str:
         settings = read_recipe(f"regression_mini_{shots}shot") | ROWS[name]
         settings |= {"dataset": dataset, "start_from": str(runs / "backbone"), "episodes": episodes}
-        settings |= {"schedule": "cosine", "val_every": episodes, "val_episodes": 50}
+        settings |= {"schedule": "cosine", "val_every": episodes, "val_episodes": 100}
         result = run.train(runs / f"{name}-{shots}", settings)
         return f"{100 * result['accuracy']:.1f} ± {100 * result['ci95']:.1f}"
 

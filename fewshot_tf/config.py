@@ -112,10 +112,9 @@ class Config(Settings):
     pooling: str = setting("up", "How conv4's pooling rounds odd sizes.", choices=("up", "down"))
     embedding_size: int = setting(0, "Project embeddings to this many dimensions; 0 does not.", 0)
     adapter: bool = setting(False, "Learn a linear map of embeddings that starts as the identity.")
-    whiten: bool = setting(
-        False, "Outside training, centre embeddings, and damp what varies within training classes."
+    test_crops: bool = setting(
+        False, "Outside training, average over an image, its mirror image and four corner crops."
     )
-    both_sides: bool = setting(False, "Outside training, average each image with its mirror image.")
     all_orientations: bool = setting(
         False, "Outside training, join an image's embeddings in all eight turns and mirror images."
     )

@@ -7,7 +7,6 @@ IMAGE_SIZE = 1024
 EPISODE_IMAGES = 20_000
 STEP_PIXELS = 32_000_000  # Training keeps several hundred bytes of activations for each.
 SCORED_IMAGES = 100_000_000  # The papers' largest test draws 3 million.
-WHITENED = 8192  # Dimensions, whose square is stored.
 CLASSES = 10_000
 EXAMPLES_TIMES_CLASSES = 200_000_000  # Calibration holds a few matrices of this size.
 REFINING_VALUES = 300_000_000  # With --transductive: images × (dimensions + classes).

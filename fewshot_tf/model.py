@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.config import Config
-from fewshot_tf.data.augment import LUMA
+from fewshot_tf.data.augment import LUMA, six_crops
 from fewshot_tf.devices import Device
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.heads import head_class, make_head
@@ -103,15 +103,14 @@ class FewShotModel(keras.Model):
             turns = [tf.image.rot90(images, turn) for turn in range(4)]
             images = tf.concat(turns + [turn[:, :, ::-1] for turn in turns], axis=0)
             return tf.concat(tf.split(self.backbone.views(images)[0], 8), axis=1)
-        views = self.backbone.views(images, training)
-        if self.config.both_sides and not training:
-            mirrored = self.backbone.views(images[:, :, ::-1])
-            views = [(one + other) / 2 for one, other in zip(views, mirrored, strict=True)]
+        crops = six_crops(images) if self.config.test_crops and not training else [images]
+        by_view = zip(*(self.backbone.views(crop, training) for crop in crops), strict=True)
+        views = [tf.add_n(view) / len(crops) if crops[1:] else view[0] for view in by_view]
         return tf.concat(views, axis=1) if self.neck.takes_views else views[0]
 
     def embed(self, features: tf.Tensor) -> tf.Tensor:
         """From `[batch, features]` to the joined views of `view_sizes`. The head takes `dim`."""
-        return self.neck(features, training=False)
+        return self.neck(features)
 
     def call(self, episodes: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Logits `[tasks, ways * queries, ways]`, with the queries in class order.
@@ -122,8 +121,7 @@ class FewShotModel(keras.Model):
 
     def _embed_episodes(self, episodes: tf.Tensor, training: bool) -> tf.Tensor:
         flat = tf.reshape(episodes, (-1, *episodes.shape[3:]))
-        features = flat if len(flat.shape) == 2 else self.features(flat, training)
-        embeddings = self.neck(features, training=training)
+        embeddings = self.embed(flat if len(flat.shape) == 2 else self.features(flat, training))
         return tf.reshape(embeddings, (-1, *episodes.shape[1:3], embeddings.shape[-1]))
 
     def _logits(self, embeddings: tf.Tensor, training: bool) -> tf.Tensor:

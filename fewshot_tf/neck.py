@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from fewshot_tf import limits
 from fewshot_tf.config import Config
 
 
 class Neck(keras.layers.Layer):
-    """`--adapter` or `--embedding_size`, and then `--whiten`. Without those, it changes nothing.
+    """`--adapter` or `--embedding_size`. Without those, it changes nothing.
 
     Args:
         sizes: Of the backbone's views.
@@ -31,16 +30,12 @@ class Neck(keras.layers.Layer):
             linear(size, size, f"adapter{i}", kernel_initializer="zeros")
             for i, size in enumerate(sizes if config.adapter else ())
         ]
-        self.projection = self.whitening = None
+        self.projection = None
         if config.embedding_size:
             self.projection = linear(sizes[0], config.embedding_size, "projection")
-        if config.whiten:
-            size = self.view_sizes[0]
-            limits.check("Dimensions to whiten", size, limits.WHITENED, "Add --embedding_size.")
-            self.whitening = linear(size, size, "white", use_bias=True, trainable=False)
         self.built = True
 
-    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, features: tf.Tensor) -> tf.Tensor:
         if self.adapters:
             views = zip(self.adapters, tf.split(features, self.view_sizes, axis=1), strict=True)
             features = tf.concat([view + adapter(view) for adapter, view in views], axis=1)
@@ -48,14 +43,11 @@ class Neck(keras.layers.Layer):
             size, projected = self.projection.kernel.shape
             rows = self.projection(tf.reshape(features, [-1, size]))
             features = tf.reshape(rows, [-1, features.shape[1] // size * projected])
-        if self.whitening is not None and not training:
-            size = self.view_sizes[0]
-            features = tf.concat([self.whitening(features[:, :size]), features[:, size:]], axis=1)
         return features
 
 
 def linear(inputs: int, outputs: int, name: str, **options: object) -> keras.layers.Dense:
     """A float32 layer, built at once so that its weights are stored under its own name."""
-    layer = keras.layers.Dense(outputs, dtype="float32", name=name, **{"use_bias": False} | options)
+    layer = keras.layers.Dense(outputs, dtype="float32", use_bias=False, name=name, **options)
     layer(tf.zeros((1, inputs)))
     return layer

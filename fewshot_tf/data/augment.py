@@ -1,4 +1,4 @@
-"""Random changes to training images, decided by the seed and the episode's number alone."""
+"""Changes to images. Those of training depend on the seed and the episode's number alone."""
 
 import math
 
@@ -22,6 +22,17 @@ def augment(images: tf.Tensor, episode: tf.Tensor, config: Config, size: int = 0
     if config.jitter:
         images = _jitter(images, 1 + config.jitter * noise[11:])
     return images
+
+
+def six_crops(images: tf.Tensor) -> list[tf.Tensor]:
+    """The images, and their corners at three quarters of the side. Every other one is mirrored."""
+    size = images.shape[1]
+    ends = slice(None, size * 3 // 4), slice(size - size * 3 // 4, None)
+    corners = [
+        images[:, ends[down], ends[across]] for down, across in ((0, 0), (0, 1), (1, 1), (1, 0))
+    ]
+    crops = [images, images, *(tf.image.resize(corner, (size, size)) for corner in corners)]
+    return [crop[:, :, ::-1] if i % 2 else crop for i, crop in enumerate(crops)]
 
 
 def _crop(

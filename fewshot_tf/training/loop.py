@@ -25,7 +25,6 @@ from fewshot_tf.training.cluster import Cluster
 from fewshot_tf.training.optimizer import make_optimizer
 from fewshot_tf.training.run_folder import RunFolder, pack, unpack
 from fewshot_tf.training.schedule import learning_rate, training_size
-from fewshot_tf.training.whitening import fit_whitening
 
 log = logging.getLogger(__name__)
 
@@ -141,8 +140,6 @@ class Trainer:
             return
         position = self.position
         try:
-            if self.config.whiten:
-                fit_whitening(self.model, self.store)
             accuracy = self.validation().accuracy
         except FloatingPointError:
             raise self._diverged() from None

@@ -116,7 +116,7 @@ def _train(
         model = new_model(record, device, cluster)
     else:
         model = starting_model(record, device, cluster)
-    if config.freeze and not (config.augments or config.all_orientations or config.whiten):
+    if config.freeze and not (config.augments or config.all_orientations or config.test_crops):
         stores["train"] = _embedded(model, stores["train"])
     if not cluster.is_chief:
         Trainer(model, stores["train"], None, folder, cluster).run()

@@ -20,20 +20,13 @@ from fewshot_tf.heads import head_class
 from fewshot_tf.training.picking import decided, is_left_open
 from fewshot_tf.training.run_folder import RunFolder
 
+_UNTRAINED_MAPS = ("all_orientations", "test_crops")  # Training sees neither.
 # The settings that each head cannot honour.
 _UNFIT = {
     "nulling": ("all_orientations",),
-    "matching": ("all_orientations", "whiten"),
-    "relation": ("all_orientations", "whiten"),
-    "maml": (
-        "adapter",
-        "all_orientations",
-        "embedding_size",
-        "freeze",
-        "train_sizes",
-        "whiten",
-        "whole_class",
-    ),
+    "matching": _UNTRAINED_MAPS,
+    "relation": _UNTRAINED_MAPS,
+    "maml": (*_UNTRAINED_MAPS, "adapter", "embedding_size", "freeze", "train_sizes", "whole_class"),
 }
 
 
@@ -49,11 +42,11 @@ def complete(settings: Mapping[str, Any]) -> Config:
         raise FewShotError(f"--freeze needs --start_from or a pretrained backbone: {known}.")
     if config.adapter and (config.embedding_size or config.all_orientations):
         raise FewShotError("--adapter works with neither --embedding_size nor --all_orientations.")
+    if config.test_crops and config.all_orientations:
+        raise FewShotError("Choose one of --test_crops and --all_orientations.")
     for name in _UNFIT.get(config.head, ()):
         if getattr(config, name):
             raise FewShotError(f"The {config.head} head does not work with --{name}.")
-    if config.whiten and config.head == "nulling" and config.whole_class < 1:
-        raise FewShotError("Learned references do not fit --whiten. Add --whole_class=1.")
     if config.head == "maml" and pretrained == "dinov2_small":
         raise FewShotError("The maml head needs a convolutional backbone.")
     if config.whole_class == 1 and (head_class(config.head).needs_training or config.orthogonality):

@@ -1,20 +1,19 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
-from fewshot_tf.data.datasets import read_support, select
-from fewshot_tf.data.store import decode_classes
+from fewshot_tf.data.glyphs import Drawing
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.loading import open_model
 from fewshot_tf.training.run import train
 from fewshot_tf.training.run_folder import RunFolder
-from fewshot_tf.training.whitening import SHRINKAGE
 from tests.conftest import SMALL
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, drawings):
     folder = RunFolder(tmp_path_factory.mktemp("whole") / "run")
-    settings = {"whole_class": 1.0, "whiten": True, "both_sides": True, "precision": "float32"}
+    settings = {"whole_class": 1.0, "test_crops": True, "precision": "float32"}
     settings |= {"dataset": str(drawings), "head": "nulling", "episodes": 80, "val_every": 40}
     train(folder.path, SMALL | settings)
     return folder
@@ -25,20 +24,11 @@ def test_the_classifier_learns_which_class_each_way_is(run):
     assert run.result()["accuracy"] > 0.6
 
 
-def test_whitening_centres_and_evens_out_the_training_classes(run, drawings):
+def test_test_crops_average_six_views(run):
     model = open_model(run.path).build(PORTABLE)
-    classes = select(read_support(str(drawings)), run.record().classes["train"])
-    pixels = decode_classes(classes, 28).pixels
-    features = model.features_of(pixels)
-    np.testing.assert_allclose(model.features_of(pixels[:, :, ::-1]), features, atol=1e-4)
-    white = model.embed(features).numpy()
-    np.testing.assert_allclose(white.mean(axis=0), 0, atol=1e-3)
-
-    def variances(rows):
-        by_class = rows.reshape(len(classes), 8, -1).astype(float)
-        strays = (by_class - by_class.mean(axis=1, keepdims=True)).reshape(rows.shape)
-        return np.linalg.eigvalsh(np.cov(strays.T, bias=True))
-
-    before = variances(features)
-    expected = before / (before + SHRINKAGE * before.mean())
-    np.testing.assert_allclose(variances(white), expected, atol=1e-3)
+    image = Drawing(30, 0).open().resize((28, 28))
+    boxes = (0, 0, 21, 21), (7, 0, 28, 21), (7, 7, 28, 28), (0, 7, 21, 28)
+    crops = [image, image, *(image.crop(box).resize((28, 28), Image.BILINEAR) for box in boxes)]
+    crops = np.float32([ImageOps.mirror(x) if i % 2 else x for i, x in enumerate(crops)])[..., None]
+    expected = np.mean(model.backbone.views(crops / 255)[0], axis=0, keepdims=True)
+    np.testing.assert_allclose(model.features_of(np.uint8(crops[:1])), expected, atol=0.02)
