@@ -2,17 +2,17 @@
 
 import tensorflow as tf
 
-from fewshot_tf.heads.algebra import axis_size
+from fewshot_tf.heads.algebra import axis_size, unit
 from fewshot_tf.heads.base import Head
 from fewshot_tf.heads.support import Support
 
 ROUNDS = 3
-SHARPNESS = 3.5  # The deviation of a query's logits, when they decide which class it joins.
+SHARPNESS = 5.0  # The deviation of a query's logits, when they decide which class it joins.
 EXAMPLE_WEIGHT = 3.0  # Of a labelled example, beside a query's 1.
 MOST_QUERIES = 15  # For each class. More than that share this weight, or they would carry it off.
 SPARE_SHARE = 0.25  # Of an average class's queries, added to each, so that none is ruled out.
-PRIOR_GAIN = 4.0
-MOST_UNEVENNESS = 0.5
+PRIOR_GAIN = 3.0
+MOST_UNEVENNESS = 0.8
 
 
 def transduce(head: Head, support: Support, query: tf.Tensor) -> tf.Tensor:
@@ -34,10 +34,12 @@ def transduce(head: Head, support: Support, query: tf.Tensor) -> tf.Tensor:
     shares = ways * tf.reduce_mean(tf.nn.softmax(logits), axis=1, keepdims=True)
     unevenness = tf.minimum(tf.math.reduce_variance(shares, axis=2, keepdims=True), MOST_UNEVENNESS)
     means, weight = support.means(), tf.minimum(MOST_QUERIES * ways / count, 1)
+    length = tf.reduce_mean(tf.norm(support.embeddings, axis=-1), axis=1)[:, None, None]
+    alike = length * unit(query)  # So that no query pulls harder for being longer.
     for _ in range(ROUNDS):
         won = tf.nn.softmax(logits)  # [tasks, queries, ways]
         masses = tf.reduce_sum(won, axis=1)[..., None]
-        pull = weight * (tf.matmul(won, query, transpose_a=True) - masses * means)
+        pull = weight * (tf.matmul(won, alike, transpose_a=True) - masses * means)
         shifts = pull / (EXAMPLE_WEIGHT * support.sizes[:, None] + weight * masses)
         moved = support.embeddings + tf.gather(shifts, support.labels, axis=1)
         prior = tf.math.log(tf.linalg.matrix_transpose(masses) * ways / count + SPARE_SHARE)
