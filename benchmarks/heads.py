@@ -30,7 +30,7 @@ ROWS: dict[str, dict[str, Any]] = {
 } | {head: {"head": head} for head in ("prototype", "r2d2", "relation", "matching", "maml")}
 
 
-def main(data: Path, runs: Path, episodes: int = 200) -> None:
+def main(data: Path, runs: Path, episodes: int = 3000) -> None:
     dataset = str(data / "mini_imagenet")
     splits = read_dataset(dataset)
 
@@ -41,11 +41,11 @@ def main(data: Path, runs: Path, episodes: int = 200) -> None:
     def cell(name: str, shots: int) -> str:
         settings = read_recipe(f"regression_mini_{shots}shot") | ROWS[name]
         settings |= {"dataset": dataset, "start_from": str(runs / "backbone"), "episodes": episodes}
-        settings |= {"schedule": "cosine", "val_every": episodes, "val_episodes": 100}
+        settings |= {"schedule": "cosine", "val_every": 500, "val_episodes": 300}
         result = run.train(runs / f"{name}-{shots}", settings)
         return f"{100 * result['accuracy']:.1f} ± {100 * result['ci95']:.1f}"
 
-    # All runs share the decoded images, which saves a third of the time.
+    # All runs share the decoded images, so that each is decoded once.
     with mock.patch.object(
         run, "_decoded", lambda _, __, names, ___: {n: decoded(n) for n in names}
     ):

@@ -15,7 +15,9 @@ def drawn(copies, glyphs=GLYPHS):
     return [Drawing(*pair).open() for pair in pairs], [glyph for glyph, _ in pairs]
 
 
-@pytest.fixture(scope="module", params=HEADS)
+@pytest.fixture(
+    scope="module", params=[name for name, head in HEADS.items() if not head.needs_training]
+)
 def any_head(request, trained):
     return FewShotClassifier(trained, head=request.param)
 

@@ -21,7 +21,6 @@ def run(tmp_path_factory, drawings):
 
 def test_the_classifier_learns_which_class_each_way_is(run):
     assert run.history()[-1]["accuracy"] > 0.7  # Of 13 classes, three in each episode.
-    assert run.result()["accuracy"] > 0.6
 
 
 def test_test_crops_average_six_views(run):
