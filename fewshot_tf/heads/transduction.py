@@ -33,6 +33,7 @@ def transduce(head: Head, support: Support, query: tf.Tensor) -> tf.Tensor:
     logits, spread = logits_and_spread(support)
     shares = ways * tf.reduce_mean(tf.nn.softmax(logits), axis=1, keepdims=True)
     unevenness = tf.minimum(tf.math.reduce_variance(shares, axis=2, keepdims=True), MOST_UNEVENNESS)
+    unevenness *= tf.minimum(count / (MOST_QUERIES * ways), 1)  # A few are uneven by chance.
     means, weight = support.means(), tf.minimum(MOST_QUERIES * ways / count, 1)
     length = tf.reduce_mean(tf.norm(support.embeddings, axis=-1), axis=1)[:, None, None]
     alike = length * unit(query)  # So that no query pulls harder for being longer.

@@ -1,6 +1,7 @@
 """Picks a backbone and an episode shape for a user's own images, from the images themselves."""
 
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,7 +57,7 @@ def pick(settings: Mapping[str, Any], may_start_afresh: bool = True) -> dict[str
     # Episodes are as large as lets nine in ten classes take part, and at least six.
     sizes = [len(images) for classes in splits.values() for images in classes.values()]
     usable = sorted((size for size in sizes if size > 1), reverse=True) or [2]
-    images = usable[min(len(usable) - 1, max(5, int(0.9 * len(usable))))]
+    images = usable[min(len(usable) - 1, max(5, math.ceil(0.9 * len(usable)) - 1))]
     shots = settings.get("shots", min(5, images // 2))
     fit = {name: sum(len(one) >= images for one in splits[name].values()) for name in splits}
     shared = fit.pop(UNSPLIT if UNSPLIT in fit else "train") // (len(SPLITS) - len(fit))

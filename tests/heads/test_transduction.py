@@ -28,8 +28,9 @@ def test_gains_on_equal_classes_and_loses_nothing_on_unequal_ones(name, counts, 
     assert refined >= plain + gain
 
 
-def test_a_lone_query_loses_nothing():
-    plain, refined = accuracies("nulling", [1, 0, 0, 0, 0], tasks=300)
+@pytest.mark.parametrize("counts", [[1, 0, 0, 0, 0], [1] * 5, [2] * 5], ids=str)
+def test_a_few_queries_lose_nothing(counts):
+    plain, refined = accuracies("nulling", counts, tasks=600)
     assert refined > plain - 0.01
 
 
