@@ -151,15 +151,17 @@ class FewShotClassifier:
             probabilities, known = self._answer(self._state, features)
             return map(Answer, probabilities.numpy(), known.numpy().tolist())
 
-        def answer_together(features: np.ndarray) -> Iterator[Answer]:
-            known = self._answer(self._state, features)[1].numpy().tolist()
-            probabilities = self._answer_together(self._state, *self._examples or (), features)
-            return map(Answer, probabilities.numpy(), known)
-
         if not self.transductive:  # Memory is then bounded, however many images there are.
             return _in_batches(answer, self._features(images, "Labelling"), 64)
         if self._examples is None:
             raise FewShotError("An export keeps no examples to refine. Call `fit` first.")
+        examples, counts = self._examples
+
+        def answer_together(features: np.ndarray) -> Iterator[Answer]:
+            known = self._answer(self._state, features)[1].numpy().tolist()
+            probabilities = self._answer_together(self._state, examples, counts, features)
+            return map(Answer, probabilities.numpy(), known)
+
         values = len(images) * (self._model.feature_size + len(self.classes_))
         limits.check("Values held at once", values, limits.REFINING_VALUES, "Label fewer images.")
         return _in_batches(answer_together, self._features(images, "Labelling"), len(images))

@@ -49,9 +49,8 @@ def run(given: dict[str, Any], paths: list[str]) -> int:
     from fewshot_tf.data.images import UnreadableImageError
 
     images = list(find_images(paths))
-    classifier = open_classifier(
-        flags, flags.precision, "reject images" * flags.reject_unknown, flags.transductive
-    )
+    purpose = "reject images" if flags.reject_unknown else ""
+    classifier = open_classifier(flags, flags.precision, purpose, flags.transductive)
     if not classifier.is_fitted:
         raise FewShotError(f"{flags.model} holds no classes. {_NO_CLASSES}")
     writer = csv.writer(sys.stdout, lineterminator="\n")
