@@ -27,7 +27,7 @@ def choose_device(precision: str = "auto") -> Device:
     """The GPUs if there are any, or else the CPU.
 
     bfloat16 is many times slower where the hardware lacks it, and XLA slows convolutions on a
-    CPU, so each is used only where it helps. `FEWSHOT_XLA` set to 0 or 1 decides the latter.
+    CPU, so each is used only where it helps.
     """
     Config(precision=precision)  # Refuses any other name.
     gpus = tf.config.list_physical_devices("GPU")
@@ -44,7 +44,12 @@ def choose_device(precision: str = "auto") -> Device:
         name, has_bfloat16 = "CPU", _cpu_has_bfloat16()
     if precision == "auto":
         precision = "bfloat16" if has_bfloat16 else "float32"
-    return Device(name, precision, xla=os.environ.get("FEWSHOT_XLA", "1" if gpus else "0") == "1")
+    return Device(name, precision, uses_xla(default=bool(gpus)))
+
+
+def uses_xla(default: bool) -> bool:
+    """`FEWSHOT_XLA`, set to 0 or 1, overrides the default."""
+    return {"0": False, "1": True}.get(os.environ.get("FEWSHOT_XLA", ""), default)
 
 
 def _cpu_has_bfloat16() -> bool:

@@ -5,16 +5,16 @@ convolutions on a CPU, but it makes these passes twice as fast as TensorFlow's s
 """
 
 import functools
-import os
 from typing import Any
 
 import tensorflow as tf
 
 from fewshot_tf.backbones.gradients import sum_rows
+from fewshot_tf.devices import uses_xla
 
 DEAD = 4  # In place of a winner's place in its window: the ReLU lets nothing through.
 
-compiled = tf.function(jit_compile=os.environ.get("FEWSHOT_XLA") != "0", autograph=False)
+compiled = tf.function(jit_compile=uses_xla(default=True), autograph=False)
 
 
 @tf.custom_gradient

@@ -29,9 +29,7 @@ from fewshot_tf.training.schedule import learning_rate, training_size
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 30.0
-SAVING_SHARE = (
-    0.03  # Of the time. A model so large that saving would take more is saved less often.
-)
+SAVING_SHARE = 0.03  # Of the time. A model whose saving would take more is saved less often.
 
 
 class Interrupted(Exception):
