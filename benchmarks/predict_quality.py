@@ -68,10 +68,12 @@ def main(data: Path) -> None:
     classifier, path, label = EmbedsOnce(paths), np.array(paths), np.array(labels)
     answers, kept = collections.defaultdict(list), collections.defaultdict(list)
     for (name, shots, _), (support, query), theirs in zip(keys, tasks, peer, strict=True):
+        classifier.transductive = True  # `fit` then keeps what both ways of answering need.
         classifier.fit(path[support].tolist(), label[support])
-        answers[name, shots].append(
-            (classifier.predict_proba(path[query].tolist()), theirs, label[query])
-        )
+        together = classifier.predict_proba(path[query].tolist())
+        classifier.transductive = False
+        alone = classifier.predict_proba(path[query].tolist())
+        answers[name, shots].append((alone, theirs, together, label[query]))
         for other in SETS if shots == "5 shots" else ():
             images = path[query if other == name else members[other].ravel()].tolist()
             kept[name, other] += [answer.known for answer in classifier.answers(images)]
@@ -88,14 +90,15 @@ def main(data: Path) -> None:
         ("calibration error", calibration_error, 3),
     ):
         cells = np.array(
-            [[[measure(p, pooled[n, s][2]) for p in pooled[n, s][:2]] for s in SHOTS] for n in SETS]
+            [[[measure(p, pooled[n, s][3]) for p in pooled[n, s][:3]] for s in SHOTS] for n in SETS]
         )
         cells = np.concatenate([cells, cells.mean(axis=0, keepdims=True)])
         cells = np.concatenate([cells, cells.mean(axis=1, keepdims=True)], axis=1)
         rows = [
-            [name, *(f"{ours:.{digits}f} ({theirs:.{digits}f})" for ours, theirs in row)]
+            [name, *(f"{ours:.{digits}f} ({theirs:.{digits}f})" for ours, theirs, _ in row)]
             for name, row in zip([*SETS, "mean"], cells, strict=True)
         ]
+        rows.append(["mean, `--transductive`", *(f"{cell:.{digits}f}" for cell in cells[-1, :, 2])])
         print_table([f"{title} (the peer's)", *SHOTS, "mean"], rows)
     rows = [[name, *(f"{np.mean(kept[name, other]):.1%}" for other in SETS)] for name in SETS]
     print_table(["examples from", *(f"kept of {name}" for name in SETS)], rows)

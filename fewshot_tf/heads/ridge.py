@@ -46,8 +46,8 @@ def example_noise(support: Support) -> tf.Tensor:
 
 def class_gain(support: Support, left_out: tf.Tensor | float = 0.0) -> tf.Tensor:
     """The factor for each class's scores, when it lacks `left_out` of its examples."""
-    typical = _geometric_mean(1 + NOISE / support.sizes)
-    return (1 + NOISE / tf.maximum(support.sizes - left_out, 1)) / typical
+    typical = _geometric_mean(1 + NOISE / support.worth)
+    return (1 + NOISE / tf.maximum(support.worth - left_out, 1)) / typical
 
 
 def _geometric_mean(values: tf.Tensor) -> tf.Tensor:

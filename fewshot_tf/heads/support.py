@@ -13,6 +13,7 @@ class Support:
     embeddings: tf.Tensor  # float64 [tasks, examples, dim], one class after another
     counts: tf.Tensor  # int32 [ways]
     shots: int | tf.Tensor | None = None  # Set where all classes are known to be of one size.
+    borrowed: float | tf.Tensor = 0.0  # The examples' worth that queries have added to each class.
 
     @classmethod
     def dense(cls, embeddings: tf.Tensor) -> "Support":
@@ -37,9 +38,14 @@ class Support:
         return tf.cast(self.counts, tf.float64)
 
     @property
+    def worth(self) -> tf.Tensor:
+        """How well each class is known, in examples. The corrections for small ones go by this."""
+        return self.sizes + self.borrowed
+
+    @property
     def imbalance(self) -> tf.Tensor:
         """0 for classes of one size, and towards 1 as the largest dwarfs the smallest."""
-        return 1 - tf.reduce_min(self.sizes) / tf.reduce_max(self.sizes)
+        return 1 - tf.reduce_min(self.worth) / tf.reduce_max(self.worth)
 
     @property
     def shares(self) -> tf.Tensor:
