@@ -93,12 +93,12 @@ def _handicap(support: Support) -> tf.Tensor:
     """
     if support.shots is not None:
         return tf.zeros((1, 1, 1), tf.float64)
-    means, sizes = support.means(), support.worth
+    means, worth = support.means(), support.worth
     strays = inner(support.embeddings - tf.gather(means, support.labels, axis=1), unit(means))
     variance = tf.reduce_sum(tf.reduce_mean(tf.square(strays), axis=2), axis=1)[:, None, None]
     deviation = SCALE * tf.sqrt(tf.math.divide_no_nan(variance, tf.reduce_sum(support.sizes - 1)))
     gain = tf.maximum(
-        tf.math.log(sizes), deviation * tf.math.ndtri((sizes - 0.375) / (sizes + 0.25))
+        tf.math.log(worth), deviation * tf.math.ndtri((worth - 0.375) / (worth + 0.25))
     )
     return gain - tf.reduce_min(gain, axis=-1, keepdims=True)
 
