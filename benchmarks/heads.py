@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.harness import print_table
+from benchmarks.stores import training_on
 from fewshot_tf.cli.train import read_recipe
 from fewshot_tf.config import Shape
 from fewshot_tf.data.datasets import read_dataset
@@ -53,12 +54,7 @@ def main(data: Path, runs: Path, episodes: int = 1200) -> None:
 
     # All runs share the decoded images. Each keeps its last model: the best on validation may be
     # the shared backbone itself, which would say nothing of the head's training.
-    with (
-        mock.patch.object(
-            run, "_decoded", lambda _, __, names, ___: {n: decoded(n) for n in names}
-        ),
-        mock.patch.object(loop.Position, "best", -1.0),
-    ):
+    with training_on(decoded), mock.patch.object(loop.Position, "best", -1.0):
         run.train(runs / "backbone", BACKBONE | {"dataset": dataset})
         cells = [[name, *cell(name, 1), *cell(name, 5)] for name in ROWS]
     print_table(["head", "1-shot", "validation", "5-shot", "validation"], cells)

@@ -20,6 +20,7 @@ import tensorflow as tf
 from PIL import Image
 
 from benchmarks.harness import print_table
+from benchmarks.stores import training_on
 from fewshot_tf.cli.train import read_recipe
 from fewshot_tf.data.datasets import read_dataset
 from fewshot_tf.data.store import ImageStore, decode_classes
@@ -69,13 +70,14 @@ def main(data: Path, runs: Path) -> None:
         return dataclasses.replace(store, pixels=np.array(list(map(compressed, store.pixels[:]))))
 
     def accuracy(name: str, trial: Trial) -> str:
-        def stores(*_: object) -> dict[str, ImageStore]:
-            val = decoded("val", SIZE, trial.jpeg)
-            return {"train": decoded("train", trial.source, trial.jpeg), "val": val, "test": val}
+        def store_of(split: str) -> ImageStore:
+            if split == "train":
+                return decoded("train", trial.source, trial.jpeg)
+            return decoded("val", SIZE, trial.jpeg)
 
         settings = trial.settings | {"dataset": dataset, "image_size": SIZE, "test_episodes": 2000}
         with (
-            mock.patch.object(run, "_decoded", stores),
+            training_on(store_of),
             mock.patch.object(loop, "training_size", lambda *_: SIZE),
             mock.patch.object(tf.linalg, "triangular_solve", lambda *a: tf.stop_gradient(solve(*a)))
             if trial.fixed_null_space
