@@ -18,6 +18,6 @@ def test_the_stand_in_crops_as_tensorflow_does():
 def test_a_recipes_whole_step_lowers_without_calls_into_tensorflow(drawings, tmp_path):
     flags = [f"--dataset={drawings}", "--recipe=regression_mini_5shot", *as_flags(SMALL)]
     export.main(tmp_path / "job", flags)
-    text = (tmp_path / "job/train.mlir").read_text()
+    text = (tmp_path / "job/train_0.mlir").read_text()
     assert "stablehlo.convolution" in text
     assert "custom_call" not in text

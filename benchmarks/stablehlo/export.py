@@ -2,9 +2,11 @@
 
 python -m benchmarks.stablehlo.export JOB FLAGS...   # the flags of `fewshot train`
 
-JOB becomes a run folder without a model. The data set's classes must be of one size.
+JOB becomes a run folder without a model. The data set's classes must be of one size, and are not
+rotated or mirrored.
 """
 
+import functools
 import json
 import re
 import sys
@@ -18,14 +20,14 @@ import tensorflow as tf
 from fewshot_tf.cli.flags import parse
 from fewshot_tf.cli.train import Flags, with_recipe
 from fewshot_tf.data.augment import augment
-from fewshot_tf.data.store import class_variants, decode_classes
+from fewshot_tf.data.store import decode_classes
 from fewshot_tf.devices import Device
 from fewshot_tf.model import FewShotModel
 from fewshot_tf.training.cluster import Cluster
 from fewshot_tf.training.optimizer import make_optimizer
 from fewshot_tf.training.run import episode_classes
 from fewshot_tf.training.run_folder import Record, RunFolder
-from fewshot_tf.training.schedule import learning_rate
+from fewshot_tf.training.schedule import learning_rate, training_size
 from fewshot_tf.training.settings import complete
 from fewshot_tf.training.starting import starting_model
 
@@ -52,11 +54,11 @@ def steps(model: FewShotModel, variables: list[Any], images_a_class: int) -> tup
         for variable, value in zip(variables, state, strict=True):
             variable.assign(value)
 
-    def train(state: Any, pixels: Any, episodes: Any, rates: Any, first: Any) -> list[tf.Tensor]:
+    def train(size: int, state: Any, pixels: Any, episodes: Any, rates: Any, first: Any) -> Any:
         def one(i: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             images = tf.gather(pixels, tf.reshape(episodes[i], [-1]))
             with mock.patch.object(tf.image, "crop_and_resize", crop_and_resize):
-                images = augment(images, tf.cast(first + i, tf.int64), config)
+                images = augment(images, tf.cast(first + i, tf.int64), config, size)
             images = tf.reshape(images, (1, *episodes.shape[1:], *images.shape[1:]))
             model.optimizer.learning_rate = rates[i]
             logs = model.train_step((images, episodes[i][None, :, 0] // images_a_class, tf.ones(1)))
@@ -89,6 +91,8 @@ def lower(function: Any, state: list[tf.TensorSpec], *specs: tf.TensorSpec) -> s
 
 def main(job: Path, flags: list[str]) -> None:
     config = complete(with_recipe(parse(Flags, flags)[0]))
+    if config.rotations or config.mirrors or config.tasks > 1:
+        sys.exit("--rotations, --mirrors and --tasks cannot be exported.")
     splits = episode_classes(config)
     sizes = {split: {k: len(v) for k, v in classes.items()} for split, classes in splits.items()}
     name, images = next(iter(splits["train"].items()))
@@ -101,10 +105,9 @@ def main(job: Path, flags: list[str]) -> None:
     train, validate = steps(model, variables, len(images))
 
     state = [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
-    count = len(class_variants(config.rotations, config.mirrors)) * sum(sizes["train"].values())
     shape = config.train_shape
     training = (
-        tf.TensorSpec((count, *image_shape), tf.uint8),
+        tf.TensorSpec((sum(sizes["train"].values()), *image_shape), tf.uint8),
         tf.TensorSpec((EPISODES_A_CALL, shape.ways, shape.per_class), tf.int32),
         tf.TensorSpec([EPISODES_A_CALL]),
         tf.TensorSpec([], tf.int32),
@@ -114,11 +117,14 @@ def main(job: Path, flags: list[str]) -> None:
     job.mkdir(parents=True)
     RunFolder(job).write_record(record)
     rates = [learning_rate(config, episode) for episode in range(config.episodes)]
+    sides = [training_size(config, episode) for episode in range(config.episodes)]
     # A huge weight starts as uniform noise or zeros. It travels as its bound, and is drawn anew.
     start = (v.numpy() if np.prod(v.shape) < 4e6 else np.abs(v).max() for v in variables)
-    np.savez_compressed(job / "start.npz", *start, rates=np.float32(rates))
+    np.savez_compressed(job / "start.npz", *start, rates=np.float32(rates), sides=sides)
     (job / "weights.json").write_text(json.dumps([weight.path for weight in model.weights]))
-    (job / "train.mlir").write_text(lower(train, state, *training))
+    for side in set(sides):
+        text = lower(functools.partial(train, side), state, *training)
+        (job / f"train_{side}.mlir").write_text(text)
     (job / "validate.mlir").write_text(lower(validate, state, held_out))
 
 

@@ -1,8 +1,8 @@
 """Runs jobs from `export.py` under JAX, and leaves each as a finished run folder.
 
-python run.py PIXELS JOB...
+python run.py DATASET JOB...
 
-PIXELS_train.npy, and the same for val and test, hold images in class order, rotations included.
+DATASET holds train.csv, val.csv, test.csv and images/. The jobs share one --image_size.
 Episodes are drawn as in `fewshot train`, but from other random numbers.
 """
 
@@ -19,6 +19,7 @@ from typing import Any
 import jax
 import jax.extend
 import numpy as np
+from PIL import Image
 
 jax.config.update("jax_enable_x64", True)
 DEVICE = threading.Lock()  # Jobs compile side by side, and train one at a time.
@@ -43,6 +44,14 @@ class Step:
         return self.executable.execute([*jax.device_put(arguments), *self.unused])
 
 
+def read_split(dataset: Path, split: str, size: int) -> np.ndarray:
+    """The images in class order. Pillow's resize has the same kernel as the project's."""
+    with (dataset / f"{split}.csv").open() as file:
+        rows = sorted((row["label"], row["filename"]) for row in csv.DictReader(file))
+    images = (Image.open(dataset / "images" / name).convert("RGB") for _, name in rows)
+    return np.array([image.resize((size, size), Image.Resampling.BICUBIC) for image in images])
+
+
 def draw(random: Any, images: int, images_a_class: int, shape: list[int]) -> np.ndarray:
     episodes, ways, per_class = shape
     classes = [random.choice(images // images_a_class, ways, False) for _ in range(episodes)]
@@ -58,8 +67,9 @@ def train(job: Path, pixels: dict[str, Any]) -> None:
     record, start = json.loads((job / "config.json").read_text()), np.load(job / "start.npz")
     config, images_a_class = record["config"], max(record["classes"]["train"].values())
     names, rates = json.loads((job / "weights.json").read_text()), start["rates"]
-    step, validate = Step(job / "train.mlir"), Step(job / "validate.mlir")
-    random, count = np.random.default_rng(config["seed"]), len(start) - 1
+    sides, validate = start["sides"], Step(job / "validate.mlir")
+    steps = {side: Step(job / f"train_{side}.mlir") for side in set(sides)}
+    step, random, count = steps[sides[0]], np.random.default_rng(config["seed"]), len(start) - 2
     noise = np.random.default_rng(config["seed"] + 1)
     state = [
         value if value.shape == shape else value * (2 * noise.random(shape, np.float32) - 1)
@@ -84,7 +94,7 @@ def train(job: Path, pixels: dict[str, Any]) -> None:
     with DEVICE:
         began = time.perf_counter()
         for block in training:
-            these = rates[done : done + len(block)]
+            step, these = steps[sides[done]], rates[done : done + len(block)]
             logs, *state = step(*state, pixels["train"], block, these, np.int32(done))[: 1 + count]
             sums, done = [*sums, logs], done + len(block)
             if done % config["val_every"] and done < len(rates):
@@ -114,14 +124,13 @@ def train(job: Path, pixels: dict[str, Any]) -> None:
     )
 
 
-def main(prefix: str, jobs: list[Path]) -> None:
-    pixels = {
-        split: jax.device_put(np.load(f"{prefix}_{split}.npy"))
-        for split in ("train", "val", "test")
-    }
+def main(dataset: Path, jobs: list[Path]) -> None:
+    size = json.loads((jobs[0] / "config.json").read_text())["config"]["image_size"]
+    splits = "train", "val", "test"
+    pixels = {split: jax.device_put(read_split(dataset, split, size)) for split in splits}
     with ThreadPoolExecutor(len(jobs)) as pool:
         list(pool.map(lambda job: train(job, pixels), jobs))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], list(map(Path, sys.argv[2:])))
+    main(Path(sys.argv[1]), list(map(Path, sys.argv[2:])))
