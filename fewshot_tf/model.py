@@ -79,7 +79,7 @@ class FewShotModel(keras.Model):
     def batch_size(self) -> int:
         """Images to embed at once: on a CPU, as many as keep their maps in the cache."""
         pixels = (8 if self.config.all_orientations else 1) * self.image_size**2
-        return max(1, (4_000_000 if self.device.xla else 400_000) // pixels)
+        return max(2, (4_000_000 if self.device.xla else 400_000) // pixels)
 
     def features_of(self, images: np.ndarray) -> np.ndarray:
         """`features` for a batch of uint8 images, on the compiled path."""

@@ -18,10 +18,11 @@ class Backbone(keras.layers.Layer):
     def __init__(self, config: Config, device: Device, **kwargs: Any) -> None:
         policy = "mixed_bfloat16" if device.precision == "bfloat16" else "float32"
         super().__init__(autocast=False, dtype=policy, **kwargs)  # Pixels are centred first.
+        self.pairs_up = device.precision == "float32" and not device.xla
 
     def views(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         """Float32 vectors for each image: its embedding, then any others for the `auto` head."""
-        maps = tf.cast(self(images, training=training), tf.float32)
+        maps = tf.cast(self._maps(images, training), tf.float32)
         if self.averages:
             return [tf.reduce_mean(maps, axis=[1, 2])]
         return [tf.reshape(maps, [-1, math.prod(maps.shape[1:])])]
@@ -29,7 +30,19 @@ class Backbone(keras.layers.Layer):
     def keep_maps(self, blank: tf.Tensor) -> tuple[int, int]:
         """Makes the embedding the flattened map, and returns that map's height and width."""
         self.averages = False
-        return tuple(self(blank).shape[1:3])
+        return tuple(self._maps(blank, training=False).shape[1:3])
+
+    def _maps(self, images: tf.Tensor, training: bool) -> tf.Tensor:
+        """A lone image goes through twice.
+
+        For a float32 batch of one, TensorFlow asks oneDNN for a layout of the kernel that has no
+        AVX2 code. The reference code that stands in is several hundred times slower.
+        """
+        if not self.pairs_up or images.shape[0] not in (None, 1):
+            return self(images, training=training)
+        count = tf.shape(images)[0]
+        paired = tf.concat([images, images[: tf.maximum(2 - count, 0)]], axis=0)
+        return self(paired, training=training)[:count]
 
 
 def imagenet_standardise(images: tf.Tensor) -> tf.Tensor:

@@ -55,8 +55,11 @@ class DinoV2Small(Backbone):
         ]
 
     def call(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
-        # In float32, since bfloat16 has too few bits for the texture of a faint image.
-        tokens = tf.nn.conv2d(imagenet_standardise(images), self.patches, PATCH, "VALID")
+        # In float32, since bfloat16 has too few bits for the texture of a faint image. As a
+        # convolution, it would fall to oneDNN's reference code for one image, and for the gradient.
+        strips = tf.reshape(imagenet_standardise(images), [-1, PATCH, self.side, PATCH * 3])
+        patches = tf.reshape(tf.transpose(strips, [0, 2, 1, 3]), [-1, PATCH * PATCH * 3])
+        tokens = patches @ tf.reshape(self.patches, [-1, WIDTH])
         tokens = tf.reshape(tokens, [-1, self.side**2, WIDTH])
         tokens = tf.pad(tokens, [[0, 0], [1, 0], [0, 0]]) + self.positions
         views, learns = [], training and self.trainable

@@ -37,7 +37,7 @@ class RelationHead(Head):
         self.verdict = keras.layers.Dense(1, use_bias=False, dtype="float32", name="verdict")
 
     def build(self, support_shape: tuple[Any, ...]) -> None:
-        blank = tf.zeros((1, 1, support_shape[-1]))
+        blank = tf.zeros((1, 2, support_shape[-1]))
         with tf.init_scope():
             self._relate(blank, blank, training=False)
 
