@@ -89,7 +89,7 @@ class Bench:
                 path = self.scratch / f"{name}.npy"
                 ours, used = job("step", head, backbone, path, shots)
                 theirs, they_used = peer(
-                    "easyfsl_training.py", path, shots, "up", False, head, backbone
+                    "easyfsl_training.py", path, shots, "up", "shipped", head, backbone
                 )
                 rows[-1].append(beside(1000 * ours, 1000 * theirs))
             rows[-1].append(f"{used.gib:.1f} ({they_used.gib:.1f})")

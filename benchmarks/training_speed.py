@@ -61,11 +61,12 @@ def whole_loop(config: Config, train: ImageStore, val: ImageStore, episodes: int
 
 def peer_steps(config: Config, train: ImageStore) -> list[float]:
     episodes = training_episodes(train, config).take(PEER_EPISODES)
+    best = choose_device().precision
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, np.concatenate([images for images, *_ in episodes]))
         return [
-            run_peer("easyfsl_training.py", file.name, config.shots, config.pooling, tuned, env=env)
-            for tuned, env in ((False, {}), (True, {}), (True, KEEP_MEMORY))
+            run_peer("easyfsl_training.py", file.name, config.shots, config.pooling, way, env=env)
+            for way, env in (("shipped", {}), (best, {}), (best, KEEP_MEMORY))
         ]
 
 
@@ -90,7 +91,7 @@ def main(data: Path) -> None:
     rows = [
         f"fewshot ({choose_device()})",
         "EasyFSL as shipped (float32)",
-        "EasyFSL, channels-last and bfloat16",
+        f"EasyFSL, channels-last and {choose_device().precision}",
         "the same, with glibc keeping its memory",
         "fewshot, float32",
     ]

@@ -1,7 +1,8 @@
 """Prints the seconds of a training step, as EasyFSL's tutorial writes it.
 
-easyfsl_training.py EPISODES.npy SHOTS POOLING TUNED [HEAD BACKBONE]
+easyfsl_training.py EPISODES.npy SHOTS POOLING TUNING [HEAD BACKBONE]
 
+TUNING is `shipped`, or the precision to use with channels-last: `float32` or `bfloat16`.
 The episodes are ready tensors, so loading, augmentation and validation cost the peer nothing.
 """
 
@@ -15,10 +16,10 @@ import torch
 from methods import method
 from networks import network
 
-path, shots, pooling, tuned = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4] == "True"
+path, shots, pooling, tuning = sys.argv[1], int(sys.argv[2]), *sys.argv[3:5]
 head, backbone = sys.argv[5:] or ("prototype", "conv4")
 episodes = torch.from_numpy(np.load(path)) / 255  # [episodes, ways, images, size, size, channels]
-layout = torch.channels_last if tuned else torch.contiguous_format
+layout = torch.contiguous_format if tuning == "shipped" else torch.channels_last
 
 
 def batch(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -36,7 +37,7 @@ for episode in episodes:
     support, (query, labels) = batch(episode[:, :shots]), batch(episode[:, shots:])
     start = time.perf_counter()
     optimizer.zero_grad()
-    with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
+    with torch.autocast("cpu", torch.bfloat16, enabled=tuning == "bfloat16"):
         model.process_support_set(*support)
         loss = torch.nn.functional.cross_entropy(model(query), labels)
     loss.backward()
