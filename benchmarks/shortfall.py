@@ -21,6 +21,7 @@ from PIL import Image
 
 from benchmarks.harness import print_table
 from benchmarks.stores import training_on
+from fewshot_tf.backbones.blocks import ConvNorm
 from fewshot_tf.cli.train import read_recipe
 from fewshot_tf.data.datasets import read_dataset
 from fewshot_tf.data.store import ImageStore, decode_classes
@@ -40,12 +41,16 @@ class Trial:
     source: int = SIZE  # The side of the images that training crops are cut from.
     jpeg: bool = False
     fixed_null_space: bool = False
+    dropout: float = 0.0  # After each block.
 
 
 TRIALS = {
     "base": Trial("nulling", NULLING),
     "jpeg": Trial("nulling, JPEG copy", NULLING, jpeg=True),
     "decay": Trial("nulling, weight decay", NULLING | {"weight_decay": 0.5}),
+    "dropout": Trial("nulling, dropout", NULLING, dropout=0.2),
+    "both": Trial("nulling, both", NULLING | {"weight_decay": 0.5}, dropout=0.2),
+    "prototype": Trial("nulling's recipe, prototypes", NULLING | {"head": "prototype"}),
     "stop": Trial("nulling, no gradient through the null space", NULLING, fixed_null_space=True),
     "large": Trial("regression, crops of larger images", REGRESSION, source=2 * SIZE),
     "small": Trial("regression, crops of the JPEG copy", REGRESSION, jpeg=True),
@@ -61,6 +66,7 @@ def compressed(pixels: np.ndarray) -> np.ndarray:
 def main(data: Path, runs: Path) -> None:
     dataset = str(data / "mini_imagenet")
     splits, solve = read_dataset(dataset), tf.linalg.triangular_solve
+    block = ConvNorm.call
 
     @functools.cache
     def decoded(split: str, size: int, jpeg: bool) -> ImageStore:
@@ -75,10 +81,14 @@ def main(data: Path, runs: Path) -> None:
                 return decoded("train", trial.source, trial.jpeg)
             return decoded("val", SIZE, trial.jpeg)
 
+        def dropping(self: ConvNorm, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+            return tf.nn.dropout(block(self, inputs, training), trial.dropout if training else 0)
+
         settings = trial.settings | {"dataset": dataset, "image_size": SIZE, "test_episodes": 2000}
         with (
             training_on(store_of),
             mock.patch.object(loop, "training_size", lambda *_: SIZE),
+            mock.patch.object(ConvNorm, "call", dropping),
             mock.patch.object(tf.linalg, "triangular_solve", lambda *a: tf.stop_gradient(solve(*a)))
             if trial.fixed_null_space
             else contextlib.nullcontext(),
