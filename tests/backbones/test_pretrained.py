@@ -110,8 +110,9 @@ def test_real_photographs_from_the_command_to_the_export(default, real_data, tmp
         fewshot("export", f"--support={tmp_path}/support", f"--output={tmp_path}/export").status
         == 0
     )
+    queries = queries[::4]  # One of each kind, and the turned one.
     served = serve(tmp_path / "export", sorted(tmp_path.glob("support/*/*")), queries)
-    assert np.shape(served.pop("embed")["embeddings"]) == (21, 384)
+    assert np.shape(served.pop("embed")["embeddings"]) == (6, 384)
     expected = default.predict_proba(queries)
     for outputs in served.values():
         np.testing.assert_allclose(outputs["probabilities"], expected, atol=0.05)

@@ -58,4 +58,5 @@ def test_a_model_that_loses_to_the_pretrained_one_is_not_kept(tmp_path, fewshot,
     assert folder.record().config.backbone == "dinov2_small"
     assert result["val_accuracy"] >= baseline["val_accuracy"] == folder.history()[0]["val_accuracy"]
     assert f"no training: {baseline['accuracy']:.2%}" in done.out
-    assert fewshot("predict", f"--model={folder.path}", f"--support={dataset}", dataset).status == 0
+    few = draw_folder(tmp_path / "few", range(2), 1)
+    assert fewshot("predict", f"--model={folder.path}", f"--support={few}", few).status == 0

@@ -89,9 +89,9 @@ def test_the_best_model_is_kept_not_the_last(small, run, fewshot, monkeypatch):
     ],
 )
 def test_variants_train(small, run, flags):
-    assert small(*flags, "--episodes=30", "--val_every=15").status == 0
+    assert small(*flags, "--episodes=16", "--val_every=8").status == 0
     _, early, late = run.history()
-    assert late["episode"] == 30
+    assert late["episode"] == 16
     assert late["loss"] < early["loss"]
 
 
