@@ -4,6 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.stablehlo import export
+from fewshot_tf.episodes.store import decode_classes
+from fewshot_tf.formats.record import Record
+from fewshot_tf.training.classes import class_sizes, episode_classes
+from fewshot_tf.training.validation import HeldOutEpisodes, backbone_encoder
 from tests.conftest import SMALL, as_flags
 
 
@@ -21,3 +25,19 @@ def test_a_recipes_whole_step_lowers_without_calls_into_tensorflow(drawings, tmp
     text = (tmp_path / "job/train_0.mlir").read_text()
     assert "stablehlo.convolution" in text
     assert "custom_call" not in text
+
+
+def test_the_exported_steps_validate_as_training_does(drawings):
+    flags = [f"--dataset={drawings}", "--rotations", "--precision=float32", *as_flags(SMALL)]
+    settings = export.read_settings(flags)
+    splits = episode_classes(settings)
+    store = decode_classes(splits["val"], settings.network.image_size, (0, 1, 2, 3))
+    model = export.starting_model(Record(settings, 1, class_sizes(splits)))
+    outcome = HeldOutEpisodes(model, backbone_encoder(model), store, 20)()
+
+    steps = export.Steps(model, store.sizes[0])
+    state = [variable.numpy() for variable in steps.variables]
+    vectors = steps.embed(state, tf.constant(store.gather(np.arange(store.counts.sum()))))
+    scores = steps.score(state, vectors, outcome.episodes)
+    assert outcome.episode_accuracies.std() > 0
+    np.testing.assert_allclose(scores, outcome.episode_accuracies, atol=1e-6)

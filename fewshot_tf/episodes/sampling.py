@@ -1,9 +1,12 @@
 """Episodes in tf.data. Episode `i` depends on the seed and `i` alone."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.episodes.augment import augment
+from fewshot_tf.episodes.drawing import draw_images
 from fewshot_tf.episodes.store import ImageStore
 from fewshot_tf.run_settings import RunSettings
 from fewshot_tf.settings import Shape
@@ -18,15 +21,11 @@ def episode_indices(
 
     `counts` are the sizes of the classes, whose images are numbered one class after another.
     """
-    starts = np.cumsum(counts, dtype=np.int64) - counts
+    images = functools.partial(draw_images, counts=counts)
 
     def noise(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = [shape.ways, 1 + shape.per_class]
         return number, tf.random.stateless_uniform(size, [seed, 2 * number], 0, 2**62, tf.int64)
-
-    def images(noise: np.ndarray) -> np.ndarray:
-        classes = _without_replacement(noise[..., 0], np.array(len(counts)))
-        return starts[classes, None] + _without_replacement(noise[..., 1:], counts[classes])
 
     def choose(number: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         chosen = tf.numpy_function(images, [noise], tf.int64, stateful=False)
@@ -35,19 +34,6 @@ def episode_indices(
     unconverted = tf.autograph.experimental.do_not_convert
     block = max(1, _IMAGES_A_BLOCK // shape.images)
     return numbers.map(unconverted(noise)).batch(block).map(unconverted(choose))
-
-
-def _without_replacement(noise: np.ndarray, population: np.ndarray) -> np.ndarray:
-    """Turns `k` random integers into `k` distinct numbers below `population`, in random order.
-
-    Draw `j` is a rank among the `population - j` that are left. Going backwards, each draw moves
-    the later ones past itself (a Lehmer code), so the cost does not depend on the population.
-    """
-    ranks = noise % (population[..., None] - np.arange(noise.shape[-1]))
-    draws = np.ascontiguousarray(ranks.T, np.int32)
-    for j in reversed(range(len(draws) - 1)):
-        draws[j + 1 :] += draws[j + 1 :] >= draws[j]
-    return draws.T
 
 
 def scoring_episodes(counts: np.ndarray, shape: Shape, seed: int, episodes: int) -> np.ndarray:
