@@ -76,6 +76,9 @@ class NetworkSettings(Settings):
     test_crops: bool = setting(
         False, "Outside training, average over an image, its mirror image and four corner crops."
     )
+    weighted_mean: bool = setting(
+        False, "Outside training, weight each place of the last map by its length, and centre."
+    )
     all_orientations: bool = setting(
         False, "Outside training, join an image's embeddings in all eight turns and mirror images."
     )
@@ -149,6 +152,12 @@ class TrainingSettings(Settings):
     whole_class: float = setting(
         0.0, "The share of the loss that comes from a classifier over all training classes.", 0, 1
     )
+    every_place: bool = setting(
+        False, "The --whole_class classifier labels each place of the last map, not their mean."
+    )
+    turned_classes: bool = setting(
+        False, "Turn one image a class, for the --whole_class classifier to tell the quarter turn."
+    )
     episodes: int = setting(2000, "Episodes to train on.", 0)
     tasks: int = setting(1, "Episodes in one step, on each device.", 1)
     optimizer: str = setting(
@@ -220,8 +229,12 @@ class RunSettings:
     @property
     def embeds_once(self) -> bool:
         """Whether a training image's features are the same in each episode."""
-        has_test_views = self.network.all_orientations or self.network.test_crops
-        return self.training.freeze and not self.augment.augments and not has_test_views
+        network = self.network
+        differs_in_test = network.all_orientations or network.test_crops or network.weighted_mean
+        needs_images = self.training.every_place or self.training.turned_classes
+        return self.training.freeze and not (
+            self.augment.augments or differs_in_test or needs_images
+        )
 
     def to_flat(self) -> dict[str, Any]:
         groups = dataclasses.asdict(self).values()

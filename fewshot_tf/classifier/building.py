@@ -26,6 +26,7 @@ def build_embedder(design: Design, device: Device, head: str) -> Embedder:
         backbone = build_backbone(design.architecture, dtype=device.policy)
     else:
         backbone = make_backbone(network.backbone, network.pooling, dtype=device.policy)
+        backbone.weighs_places = network.weighted_mean
     return Embedder(
         backbone,
         network.image_size,

@@ -13,7 +13,7 @@ from fewshot_tf.settings import HEADS_THAT_LEARN
 from fewshot_tf.training.own_backbone import is_untrained
 from fewshot_tf.training.starting import pretrained_of
 
-_UNTRAINED_MAPS = ("all_orientations", "test_crops")  # Training sees neither.
+_UNTRAINED_MAPS = ("all_orientations", "test_crops", "weighted_mean")  # Training sees none.
 # The settings that each head cannot honour.
 _UNFIT = {
     "auto": ("all_orientations",),

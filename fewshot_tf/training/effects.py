@@ -5,6 +5,7 @@ from typing import Any
 
 from fewshot_tf.errors import FewShotError
 from fewshot_tf.heads import HEADS
+from fewshot_tf.networks.from_scratch import BACKBONES
 from fewshot_tf.run_settings import DEFAULTS, HeadSettings, RunSettings
 from fewshot_tf.training.request import Request
 
@@ -29,6 +30,14 @@ def without_effect(settings: RunSettings) -> dict[str, str]:
         idle["optimizer"] = "with --freeze, which leaves no convolution to train"
     if settings.network.backbone != "conv4":
         idle["pooling"] = "without --backbone=conv4"
+    backbone = BACKBONES.get(settings.network.backbone)
+    if not (backbone and backbone.averages):
+        reason = "without --backbone=conv8, resnet10 or resnet12"
+        idle |= dict.fromkeys(["weighted_mean", "every_place"], reason)
+    if not training.whole_class:
+        idle["every_place"] = "without --whole_class"
+    if training.whole_class < 1 or settings.data.rotations:
+        idle["turned_classes"] = "with --rotations, or without --whole_class=1"
     if not settings.augment.distort:
         idle["fade"] = "without --distort"
     return {name: reason for name, reason in idle.items() if name in DEFAULTS}

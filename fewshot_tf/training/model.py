@@ -9,6 +9,7 @@ from fewshot_tf.episodes.store import class_variants
 from fewshot_tf.features import Features
 from fewshot_tf.formats.record import Record
 from fewshot_tf.networks.neck import linear
+from fewshot_tf.training.turning import TURNS, turn_last_images
 
 
 class EpisodicModel(keras.Model):
@@ -30,6 +31,7 @@ class EpisodicModel(keras.Model):
         self.classifier = None
         variants = class_variants(settings.data.rotations, settings.data.mirrors)
         classes = len(record.classes.get("train", ())) * len(variants)
+        classes *= TURNS if settings.training.turned_classes else 1
         if settings.training.whole_class and classes:
             size = settings.network.embedding_size or self.embedder.backbone_sizes[0]
             self.classifier = linear(size, classes, "classifier")
@@ -55,7 +57,18 @@ class EpisodicModel(keras.Model):
         if len(flat.shape) == 2:
             embedding, *views = tf.split(flat, self.embedder.backbone_sizes, axis=1)
             return self.embedder.neck.transform(Features(embedding, tuple(views)))
-        return self.embedder.neck.transform(self.before_neck(flat, training))
+        patches = training and self.settings.training.every_place
+        return self.embedder.neck.transform(self.embedder.before_neck(flat, training, patches))
+
+    def _class_logits(self, features: Features) -> tf.Tensor:
+        """Over all training classes, `[tasks, rows, classes]`: a row for each image or place."""
+        assert self.classifier is not None
+        rows, count = features.embedding, self.settings.episode.train_shape.images
+        if features.patches is not None:
+            _, height, width, channels = features.patches.shape
+            places = Features(tf.reshape(features.patches, [-1, channels]))
+            rows, count = self.embedder.neck.transform(places).embedding, count * height * width
+        return self.classifier(tf.reshape(rows, [-1, count, rows.shape[-1]]))
 
     def _logits(self, features: Features, shape: tf.TensorShape, training: bool) -> tf.Tensor:
         inputs = self.head.inputs(features)
@@ -94,6 +107,8 @@ class EpisodicModel(keras.Model):
 
         share = self.settings.training.whole_class
         outcome = tf.zeros(2)  # Loss and accuracy.
+        if self.settings.training.turned_classes:
+            images, classes = turn_last_images(images, classes)
         with tf.GradientTape() as tape:
             features = self._features(images, training=True)
             if share < 1:
@@ -102,9 +117,7 @@ class EpisodicModel(keras.Model):
                 penalty = sum(self.head.losses)
                 outcome += tf.stack([tf.reduce_sum(weights) * penalty, 0.0])
             if self.classifier is not None:
-                shape = [-1, self.settings.episode.train_shape.images, features.embedding.shape[-1]]
-                rows = tf.reshape(features.embedding, shape)
-                outcome += share * judge(self.classifier(rows), classes)
+                outcome += share * judge(self._class_logits(features), classes)
             loss, accuracy = tf.unstack(outcome)
         variables = [variable.value for variable in self.trainable_variables]
         gradients = tape.gradient(loss, variables, unconnected_gradients="zero")

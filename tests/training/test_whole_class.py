@@ -1,12 +1,16 @@
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image, ImageOps
 
 from fewshot_tf.classifier.models import open_model
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.formats.run_folder import RunFolder
 from fewshot_tf.images.glyphs import Drawing
+from fewshot_tf.training.model import EpisodicModel
 from fewshot_tf.training.run import train
+from fewshot_tf.training.turning import turn_last_images
 from tests.conftest import SMALL
 
 
@@ -31,3 +35,49 @@ def test_test_crops_average_six_views(run):
     crops = np.float32([ImageOps.mirror(x) if i % 2 else x for i, x in enumerate(crops)])[..., None]
     expected = np.mean(model.backbone.features(crops / 255).embedding, axis=0, keepdims=True)
     np.testing.assert_allclose(model(np.uint8(crops[:1])).embedding, expected, atol=0.02)
+
+
+def test_the_weighted_mean_is_for_scoring_alone(tmp_path, drawings):
+    settings = {"dataset": str(drawings), "backbone": "conv8", "image_size": 48}
+    settings |= {"weighted_mean": True, "precision": "float32"}
+    train(tmp_path / "run", SMALL | settings)
+    model = open_model(tmp_path / "run").embedder(PORTABLE)
+    images = np.random.default_rng(0).integers(256, size=(2, 48, 48, 1), dtype=np.uint8)
+
+    scored = model(images, patches=True)
+    for embedding, patches in zip(scored.embedding, scored.patches.numpy(), strict=True):
+        places = patches.reshape(9, 640)
+        mean = np.average(places, axis=0, weights=np.linalg.norm(places, axis=1))
+        np.testing.assert_allclose(embedding, mean - mean.mean(), atol=1e-5)
+    trained = model(images, training=True, patches=True)
+    np.testing.assert_allclose(trained.embedding, np.mean(trained.patches, (1, 2)), atol=1e-5)
+
+
+@pytest.mark.parametrize("ways", [2, 3, 7])
+def test_each_turned_image_has_the_label_of_its_class_and_turn(ways):
+    random = np.random.default_rng(ways)
+    episodes = random.random((2, ways, 3, 4, 4, 1), np.float32)
+    classes = np.int32([random.permutation(20)[:ways] for _ in range(2)])
+    turned, labels = turn_last_images(tf.constant(episodes), tf.constant(classes))
+    labels, turns = np.divmod(np.reshape(labels, (2, ways, 3)), 4)
+    for index in np.ndindex(2, ways, 3):
+        assert labels[index] == classes[index[:2]]
+        np.testing.assert_array_equal(turned[index], np.rot90(episodes[index], turns[index]))
+    assert not turns[..., :-1].any()
+    assert set(turns[..., -1].ravel()) == set(range(1, 1 + min(3, ways)))
+
+
+def test_every_place_is_judged_against_its_images_class(tmp_path, drawings):
+    settings = {"dataset": str(drawings), "backbone": "conv8", "image_size": 32, "episodes": 0}
+    settings |= {"whole_class": 1.0, "every_place": True, "precision": "float32"}
+    train(tmp_path / "run", SMALL | settings)
+    model = EpisodicModel(RunFolder(tmp_path / "run").record(), PORTABLE)
+    model.optimizer = keras.optimizers.SGD(0.0)
+    images = np.random.default_rng(0).integers(256, size=(1, 3, 5, 32, 32, 1), dtype=np.uint8)
+    classes = np.int32([[7, 0, 4]])
+
+    maps = model.embedder(images.reshape(15, 32, 32, 1), training=True, patches=True).patches
+    logits = np.float64(maps).reshape(3, 5 * 4, 640) @ model.classifier.kernel.numpy()
+    losses = np.log(np.exp(logits).sum(-1)) - logits[np.arange(3), :, classes[0]]
+    logs = model.train_step((tf.constant(images), tf.constant(classes), tf.ones(1)))
+    assert float(logs["loss"]) == pytest.approx(losses.mean(), rel=1e-4)
