@@ -1,9 +1,12 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
+from fewshot_tf import FewShotClassifier
 from fewshot_tf.classifier.models import open_model
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.formats.run_folder import RunFolder
@@ -11,7 +14,7 @@ from fewshot_tf.images.glyphs import Drawing
 from fewshot_tf.training.model import EpisodicModel
 from fewshot_tf.training.run import train
 from fewshot_tf.training.turning import turn_last_images
-from tests.conftest import SMALL
+from tests.conftest import SMALL, draw_folder
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +40,29 @@ def test_test_crops_average_six_views(run):
     np.testing.assert_allclose(model(np.uint8(crops[:1])).embedding, expected, atol=0.02)
 
 
-def test_the_weighted_mean_is_for_scoring_alone(tmp_path, drawings):
-    settings = {"dataset": str(drawings), "backbone": "conv8", "image_size": 48}
-    settings |= {"weighted_mean": True, "precision": "float32"}
-    train(tmp_path / "run", SMALL | settings)
-    model = open_model(tmp_path / "run").embedder(PORTABLE)
+@pytest.fixture(scope="module")
+def dense(tmp_path_factory, drawings):
+    """A run whose last map has 3 × 3 places."""
+    folder = tmp_path_factory.mktemp("dense") / "run"
+    settings = {"dataset": str(drawings), "backbone": "conv8", "image_size": 48, "episodes": 30}
+    settings |= {"whole_class": 1.0, "every_place": True, "turned_classes": True, "val_every": 30}
+    train(folder, SMALL | settings | {"weighted_mean": True, "precision": "float32"})
+    return folder
+
+
+@pytest.mark.parametrize("name", ["saved_model", "model.tflite"])
+def test_exports_keep_the_weighted_mean(dense, tmp_path, name):
+    draw_folder(tmp_path / "support", range(30, 33), 2)
+    draw_folder(tmp_path / "queries", range(30, 33), [20])
+    classifier = FewShotClassifier(dense, precision="float32").fit(tmp_path / "support")
+    classifier.export(tmp_path / name)
+    expected = classifier.predict_proba(tmp_path / "queries")
+    found = FewShotClassifier.load(tmp_path / name).predict_proba(tmp_path / "queries")
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_the_weighted_mean_is_for_scoring_alone(dense):
+    model = open_model(dense).embedder(PORTABLE)
     images = np.random.default_rng(0).integers(256, size=(2, 48, 48, 1), dtype=np.uint8)
 
     scored = model(images, patches=True)
@@ -67,11 +88,10 @@ def test_each_turned_image_has_the_label_of_its_class_and_turn(ways):
     assert set(turns[..., -1].ravel()) == set(range(1, 1 + min(3, ways)))
 
 
-def test_every_place_is_judged_against_its_images_class(tmp_path, drawings):
-    settings = {"dataset": str(drawings), "backbone": "conv8", "image_size": 32, "episodes": 0}
-    settings |= {"whole_class": 1.0, "every_place": True, "precision": "float32"}
-    train(tmp_path / "run", SMALL | settings)
-    model = EpisodicModel(RunFolder(tmp_path / "run").record(), PORTABLE)
+def test_every_place_is_judged_against_its_images_class(dense):
+    record = RunFolder(dense).record()
+    upright = record.settings.replace(turned_classes=False)
+    model = EpisodicModel(dataclasses.replace(record, settings=upright), PORTABLE)
     model.optimizer = keras.optimizers.SGD(0.0)
     images = np.random.default_rng(0).integers(256, size=(1, 3, 5, 32, 32, 1), dtype=np.uint8)
     classes = np.int32([[7, 0, 4]])
