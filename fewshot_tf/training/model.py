@@ -43,7 +43,8 @@ class EpisodicModel(keras.Model):
         )
 
     def before_neck(self, images: tf.Tensor, training: bool = False) -> Features:
-        return self.embedder.before_neck(images, training)
+        patches = training and self.settings.training.every_place
+        return self.embedder.before_neck(images, training, patches)
 
     def call(self, episodes: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Logits `[tasks, ways * queries, ways]`, with the queries in class order.
@@ -57,8 +58,7 @@ class EpisodicModel(keras.Model):
         if len(flat.shape) == 2:
             embedding, *views = tf.split(flat, self.embedder.backbone_sizes, axis=1)
             return self.embedder.neck.transform(Features(embedding, tuple(views)))
-        patches = training and self.settings.training.every_place
-        return self.embedder.neck.transform(self.embedder.before_neck(flat, training, patches))
+        return self.embedder.neck.transform(self.before_neck(flat, training))
 
     def _class_logits(self, features: Features) -> tf.Tensor:
         """Over all training classes, `[tasks, rows, classes]`: a row for each image or place."""
