@@ -6,6 +6,7 @@ import pytest
 import scipy.stats
 import tensorflow as tf
 
+import fewshot_tf
 from fewshot_tf.classifier.opening import open_classifier
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.episodes.benchmark import score_episodes
@@ -29,6 +30,12 @@ def evaluate(fewshot, trained):
         return json.loads(done.out)
 
     return evaluate
+
+
+def hard_episodes(run, **keywords):
+    """Each one's accuracy. Two means or intervals can agree by chance, and so can easy episodes."""
+    result = fewshot_tf.evaluate(run, dataset="glyphs", ways=20, queries=5, episodes=40, **keywords)
+    return list(result.episode_accuracies)
 
 
 def test_interval_is_the_normal_one_over_episodes():
@@ -64,11 +71,14 @@ def test_short_coordinates_serve_several_views_and_transduction(transductive):
     assert 0.4 < outcome.accuracy.mean < 0.99
 
 
-def test_transduction_and_rank_change_the_answers(evaluate):
-    flags = "--dataset=glyphs", "--ways=10", "--queries=15", "--episodes=40"
-    plain, refined = evaluate(*flags, "--shots=1"), evaluate(*flags, "--shots=1", "--transductive")
+def test_transduction_improves_the_answers(evaluate):
+    flags = "--dataset=glyphs", "--ways=10", "--shots=1", "--queries=15", "--episodes=40"
+    plain, refined = evaluate(*flags), evaluate(*flags, "--transductive")
     assert (refined["transductive"], refined["accuracy"] > plain["accuracy"]) == (True, True)
-    full, same, low = (evaluate(*flags, "--shots=8", f"--rank={r}")["accuracy"] for r in (0, 8, 1))
+
+
+def test_only_a_rank_below_the_shots_changes_the_answers(trained):
+    full, same, low = (hard_episodes(trained, shots=3, rank=rank) for rank in (0, 3, 1))
     assert full == same != low
 
 
@@ -98,7 +108,11 @@ def test_defaults_repeat_the_runs_own_test(evaluate, trained):
         False,
     )
     assert result["classes"] == len(RunFolder(trained).record().classes["test"])
-    assert evaluate("--seed=1")["ci95"] != result["ci95"]
+
+
+def test_the_seed_decides_the_episodes(trained):
+    first, again, other = (hard_episodes(trained, shots=1, seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
 
 
 def test_other_ways_shots_and_heads(evaluate):
