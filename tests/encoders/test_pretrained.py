@@ -32,8 +32,8 @@ def test_embeddings_are_those_of_kerashub(name, size):
     folder = Repository(NAMED[name]).file("config.json").parent
     original = keras_hub.models.Backbone.from_preset(str(folder), image_shape=(size, size, 3))
     standard = ((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype("float32")
-    if name == "resnet18":
-        expected = np.mean(original(standard), axis=(1, 2))
+    if name == "resnet18":  # Twice, since a batch of one takes most of a minute with AVX2.
+        expected = np.mean(original(np.repeat(standard, 2, axis=0)), axis=(1, 2))[:1]
     else:
         expected = original({"images": standard}).numpy()[:, 0]
     np.testing.assert_allclose(model.embedder(PORTABLE)(images).embedding, expected, atol=2e-3)
@@ -80,7 +80,7 @@ def test_siglip_labels_flowers_by_their_names_alone(real_data):
 
 def test_a_repository_through_kerashub_gives_that_librarys_features(real_data):
     name = "timm/mobilenetv3_small_100.lamb_in1k"
-    images = np.array(list(read_squares([PICTURE], 224)))
+    images = np.array(list(read_squares([PICTURE] * 2, 224)))  # A batch of one is slow.
     found = open_model(name).embedder(PORTABLE)(images).embedding
     folder = Repository(name).file("config.json").parent
     pixels = keras_hub.layers.ImageConverter.from_preset(str(folder))(images)

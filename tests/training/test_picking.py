@@ -61,4 +61,5 @@ def test_a_model_that_loses_to_the_pretrained_one_is_not_kept(tmp_path, fewshot,
     assert result["val_accuracy"] >= baseline["val_accuracy"] == folder.history()[0]["val_accuracy"]
     assert f"no training: {baseline['accuracy']:.2%}" in done.out
     few = draw_folder(tmp_path / "few", range(2), 1)
-    assert fewshot("predict", f"--model={folder.path}", f"--support={few}", few).status == 0
+    flags = f"--model={folder.path}", f"--support={few}", "--precision=float32"
+    assert fewshot("predict", *flags, few).status == 0

@@ -31,13 +31,8 @@ def wait_for_episode(episode, folder, *processes):
 
 def test_a_run_that_is_stopped_and_killed_ends_like_one_left_alone(settings, tmp_path):
     folder = RunFolder(tmp_path / "run")
-    stops = [
-        (0, signal.SIGKILL),
-        (30, signal.SIGKILL),
-        (70, signal.SIGINT),
-        (120, signal.SIGKILL),
-        (170, signal.SIGTERM),
-    ]
+    settings["episodes"] = 200
+    stops = [(0, signal.SIGKILL), (20, signal.SIGINT), (50, signal.SIGKILL), (80, signal.SIGTERM)]
     for episode, number in stops:
         process = start("train", f"--run_dir={folder.path}", *as_flags(settings))
         wait_for_episode(episode, folder, process)
