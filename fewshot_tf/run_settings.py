@@ -71,6 +71,7 @@ class NetworkSettings(Settings):
         limits.IMAGE_SIZE,
     )
     pooling: str = setting("up", "How conv4's pooling rounds odd sizes.", choices=("up", "down"))
+    average_window: int = setting(1, "Average conv4's last map over squares of this side.", 1)
     embedding_size: int = setting(0, "Project embeddings to this many dimensions; 0 does not.", 0)
     adapter: bool = setting(False, "Learn a linear map of embeddings that starts as the identity.")
     test_crops: bool = setting(

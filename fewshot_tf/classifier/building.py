@@ -25,7 +25,9 @@ def build_embedder(design: Design, device: Device, head: str) -> Embedder:
     if design.architecture:
         backbone = build_backbone(design.architecture, dtype=device.policy)
     else:
-        backbone = make_backbone(network.backbone, network.pooling, dtype=device.policy)
+        backbone = make_backbone(
+            network.backbone, network.pooling, network.average_window, dtype=device.policy
+        )
         backbone.weighs_places = network.weighted_mean
     return Embedder(
         backbone,

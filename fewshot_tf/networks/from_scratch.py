@@ -19,11 +19,15 @@ BACKBONES: dict[str, type[Backbone]] = {
 }
 
 
-def make_backbone(name: str, pooling: str = "up", **options: Any) -> Backbone:
+def make_backbone(
+    name: str, pooling: str = "up", average_window: int = 1, **options: Any
+) -> Backbone:
     """`options` go to Keras, and only Conv-4 has a choice of pooling."""
     if name not in BACKBONES:
         raise FewShotError(
             f"Unknown backbone {name!r}. Choose one of {', '.join(BACKBONES)}, or a pretrained "
             "encoder such as dinov2_small."
         )
-    return Conv4(pooling, **options) if name == "conv4" else BACKBONES[name](**options)
+    if name == "conv4":
+        return Conv4(pooling, average_window, **options)
+    return BACKBONES[name](**options)

@@ -29,7 +29,7 @@ def without_effect(settings: RunSettings) -> dict[str, str]:
     if training.freeze and training.optimizer == "muon" and head != "relation":
         idle["optimizer"] = "with --freeze, which leaves no convolution to train"
     if settings.network.backbone != "conv4":
-        idle["pooling"] = "without --backbone=conv4"
+        idle |= dict.fromkeys(["pooling", "average_window"], "without --backbone=conv4")
     backbone = BACKBONES.get(settings.network.backbone)
     if not (backbone and backbone.averages):
         reason = "without --backbone=conv8, resnet10 or resnet12"

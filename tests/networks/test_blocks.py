@@ -62,6 +62,24 @@ def test_conv4_has_the_papers_dimensions(size, pooling, dim):
     assert backbone.features(tf.zeros((2, size, size, 3))).embedding.shape == (2, dim)
 
 
+@pytest.mark.parametrize(
+    ("size", "window", "spans"),
+    [
+        (84, 2, [(0, 2), (2, 4), (4, 6)]),
+        (48, 2, [(0, 2), (2, 3)]),  # The odd row and column are kept, and no padding counts.
+        (48, 10**12, [(0, 3)]),
+    ],
+)
+def test_conv4_averages_its_last_map_in_squares(size, window, spans):
+    images = tf.constant(np.random.default_rng(0).random((2, size, size, 3)), tf.float32)
+    plain, averaging = make_backbone("conv4"), make_backbone("conv4", average_window=window)
+    maps, _ = plain(images).numpy(), averaging(images)
+    averaging.set_weights(plain.get_weights())
+    squares = [maps[:, slice(*rows), slice(*columns)] for rows in spans for columns in spans]
+    expected = np.concatenate([square.mean(axis=(1, 2)) for square in squares], axis=1)
+    np.testing.assert_allclose(averaging.features(images).embedding, expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("channels", [1, 8])
 def test_gradients_in_bfloat16_are_summed_in_float32(channels):
     """Summed in bfloat16, the thousands of terms here would be off by most of their total."""

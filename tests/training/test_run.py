@@ -130,6 +130,7 @@ def test_variants_train(small, run, flags):
         (["--whole_class=1", "--swap_roles"], "--swap_roles has no effect"),
         (["--halve_every=2"], "without --schedule=step"),
         (["--backbone=conv6", "--pooling=up"], "without --backbone=conv4"),
+        (["--backbone=conv6", "--average_window=2"], "without --backbone=conv4"),
         (["--weighted_mean"], "without --backbone=conv8"),
         (["--backbone=conv8", "--every_place"], "without --whole_class"),
         (["--whole_class=0.5", "--turned_classes"], "without --whole_class=1"),
