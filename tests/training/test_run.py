@@ -234,7 +234,7 @@ def test_schedules():
     [
         ("nulling_omniglot_1shot", (60, 1, 7), 30_000),
         ("nulling_omniglot_5shot", (60, 5, 7), 30_000),
-        ("nulling_mini_1shot", (20, 1, 5), 40_000),
+        ("nulling_mini_1shot", (20, 1, 5), 25_000),
         ("nulling_mini_5shot", (20, 5, 2), 40_000),
         ("prototype_omniglot_5shot", (60, 5, 5), 20_000),
         ("prototype_mini_1shot", (30, 1, 15), 20_000),
