@@ -1,11 +1,10 @@
-import numpy as np
 import pytest
 
-from fewshot_tf import FewShotClassifier
 from fewshot_tf.classifier.models import open_model
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.training.run import train
-from tests.conftest import SMALL, draw_folder
+from tests.conftest import SMALL
+from tests.exporting import assert_export_answers_alike
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +22,4 @@ def test_a_stored_run_keeps_the_window(run):
 
 @pytest.mark.parametrize("name", ["saved_model", "model.tflite"])
 def test_exports_keep_the_window(run, tmp_path, name):
-    draw_folder(tmp_path / "support", range(30, 33), 2)
-    draw_folder(tmp_path / "queries", range(30, 33), [20])
-    classifier = FewShotClassifier(run, precision="float32").fit(tmp_path / "support")
-    classifier.export(tmp_path / name)
-    expected = classifier.predict_proba(tmp_path / "queries")
-    found = FewShotClassifier.load(tmp_path / name).predict_proba(tmp_path / "queries")
-    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert_export_answers_alike(run, tmp_path / name)

@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from fewshot_tf import FewShotClassifier
 from fewshot_tf.classifier.models import open_model
 from fewshot_tf.devices import PORTABLE
 from fewshot_tf.formats.run_folder import RunFolder
@@ -14,7 +13,8 @@ from fewshot_tf.images.glyphs import Drawing
 from fewshot_tf.training.model import EpisodicModel
 from fewshot_tf.training.run import train
 from fewshot_tf.training.turning import turn_last_images
-from tests.conftest import SMALL, draw_folder
+from tests.conftest import SMALL
+from tests.exporting import assert_export_answers_alike
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +52,7 @@ def dense(tmp_path_factory, drawings):
 
 @pytest.mark.parametrize("name", ["saved_model", "model.tflite"])
 def test_exports_keep_the_weighted_mean(dense, tmp_path, name):
-    draw_folder(tmp_path / "support", range(30, 33), 2)
-    draw_folder(tmp_path / "queries", range(30, 33), [20])
-    classifier = FewShotClassifier(dense, precision="float32").fit(tmp_path / "support")
-    classifier.export(tmp_path / name)
-    expected = classifier.predict_proba(tmp_path / "queries")
-    found = FewShotClassifier.load(tmp_path / name).predict_proba(tmp_path / "queries")
-    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert_export_answers_alike(dense, tmp_path / name)
 
 
 def test_the_weighted_mean_is_for_scoring_alone(dense):
